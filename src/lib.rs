@@ -1,0 +1,11 @@
+//! Reads Apache Pig's Zebra tables and delimited text as record-based splits.
+
+mod error;
+mod file;
+mod limits;
+mod pool;
+mod simd;
+mod stats;
+mod workers;
+
+pub use error::{Error, ErrorKind, Result};

@@ -1,0 +1,90 @@
+//! Long-lived text, stored in fixed frames cut from huge pages.
+//!
+//! Pieces of text have any length, and a heap of them would fragment. Frames do not. They are never given back
+//! to the system, but their number is bounded by whoever keeps the text.
+
+use std::io::IoSlice;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::HUGE_PAGE;
+
+const FRAME: usize = 16 << 10;
+/// Address space is taken this much at a time. Only the pages that are touched count.
+const SLAB: usize = 8 * HUGE_PAGE;
+
+type Frame = &'static mut [u8];
+
+static FREE: Mutex<Vec<Frame>> = Mutex::new(Vec::new());
+static IN_USE: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) fn in_use() -> usize {
+    IN_USE.load(Relaxed)
+}
+
+/// An immutable copy of some bytes.
+pub(crate) struct Frames {
+    frames: Vec<Frame>,
+    len: usize,
+}
+
+impl Frames {
+    /// The memory that `len` bytes take.
+    pub(crate) fn weight(len: usize) -> usize {
+        len.next_multiple_of(FRAME)
+    }
+
+    pub(crate) fn copy_of(bytes: &[u8]) -> Self {
+        let count = bytes.len().div_ceil(FRAME);
+        let mut free = FREE.lock();
+        while free.len() < count {
+            let slab = super::allocate(SLAB + HUGE_PAGE).leak();
+            let skipped = slab.as_ptr().align_offset(HUGE_PAGE);
+            free.splice(..0, slab[skipped..skipped + SLAB].chunks_exact_mut(FRAME).rev());
+        }
+        let kept = free.len() - count;
+        let mut frames: Vec<Frame> = free.drain(kept..).rev().collect();
+        drop(free);
+        for (frame, part) in frames.iter_mut().zip(bytes.chunks(FRAME)) {
+            frame[..part.len()].copy_from_slice(part);
+        }
+        IN_USE.fetch_add(Self::weight(bytes.len()), Relaxed);
+        Self { frames, len: bytes.len() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The bytes in `range`, a frame at a time.
+    pub(crate) fn slices(&self, range: Range<usize>) -> impl Iterator<Item = IoSlice<'_>> {
+        (range.start / FRAME..range.end.div_ceil(FRAME)).map(move |number| {
+            let base = number * FRAME;
+            IoSlice::new(&self.frames[number][range.start.saturating_sub(base)..(range.end - base).min(FRAME)])
+        })
+    }
+}
+
+impl Drop for Frames {
+    fn drop(&mut self) {
+        IN_USE.fetch_sub(Self::weight(self.len), Relaxed);
+        FREE.lock().extend(self.frames.drain(..).rev());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_range_reads_back() {
+        let bytes: Vec<u8> = (0..3 * FRAME + 5).map(|n| (n % 251) as u8).collect();
+        let frames = Frames::copy_of(&bytes);
+        for range in [0..0, 0..1, FRAME - 1..FRAME + 1, FRAME..2 * FRAME, 7..bytes.len()] {
+            let read: Vec<u8> = frames.slices(range.clone()).flat_map(|slice| slice.to_vec()).collect();
+            assert_eq!(read, bytes[range]);
+        }
+    }
+}
