@@ -1,11 +1,13 @@
 //! Reads Apache Pig's Zebra tables and delimited text as record-based splits.
 
+mod codec;
 mod error;
 mod file;
 mod limits;
 mod pool;
 mod simd;
 mod stats;
+mod tfile;
 mod workers;
 
 pub use error::{Error, ErrorKind, Result};

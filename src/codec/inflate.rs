@@ -1,0 +1,130 @@
+//! zlib and gzip.
+//!
+//! This uses `sirocco`, the back end of `flate2`, directly: its decoder writes straight into the caller's buffer,
+//! and can be cloned, which is what makes a long stream seekable.
+
+use sirocco::Format;
+use sirocco::inflate::{self, Decoder};
+
+use super::{Decode, Input, Plain, Position, hand_over};
+use crate::error::{Error, Result, ensure};
+use crate::pool::Buffer;
+use crate::stats;
+
+/// The history that deflate can refer to.
+const HISTORY: usize = 32 << 10;
+/// Room for history and new output. It fits the second-level cache.
+const WINDOW: usize = 6 * HISTORY;
+
+/// Inflates one zlib stream that must fill `out` exactly.
+pub(crate) fn inflate_whole(stored: &[u8], out: &mut [u8]) -> Result<()> {
+    let len = out.len();
+    let progress = match Decoder::new(Format::Zlib).decompress(stored, out, true) {
+        Err(inflate::Error::BufferFull) => None,
+        outcome => Some(outcome.map_err(Error::data)?),
+    };
+    let exact = progress.is_some_and(|progress| progress.done && progress.output.len() == len);
+    ensure!(exact, "it does not inflate to the {len} bytes that the index gives");
+    stats::BYTES_INFLATED.add(len);
+    Ok(())
+}
+
+/// What a range of a file holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Members {
+    OneZlib,
+    ManyZlib,
+    ManyGzip,
+}
+
+pub(crate) struct Inflate {
+    input: Input,
+    members: Members,
+    decoder: Box<Decoder>,
+    /// The member's latest output. The decoder needs its end as history.
+    window: Buffer,
+    /// How much of the window has been read.
+    given: usize,
+    between_members: bool,
+    position: u64,
+}
+
+impl Inflate {
+    pub(crate) fn new(stored: Plain, members: Members) -> Self {
+        let format = if members == Members::ManyGzip { Format::Gzip } else { Format::Zlib };
+        Self {
+            input: Input::new(stored),
+            members,
+            decoder: Box::new(Decoder::new(format)),
+            window: Buffer::default(),
+            given: 0,
+            between_members: false,
+            position: 0,
+        }
+    }
+
+    /// Decodes some more into the window. Returns false at the end.
+    fn decode(&mut self, wanted: usize) -> Result<bool> {
+        if self.between_members {
+            if self.members == Members::OneZlib || self.input.left() == 0 {
+                return Ok(false);
+            }
+            self.window.clear();
+        } else if self.window.len() > WINDOW / 2 {
+            let dropped = self.decoder.make_room(&mut self.window);
+            self.window.truncate(self.window.len() - dropped);
+        }
+        self.given = self.window.len();
+        // Decoding no more than is wanted keeps a snapshot down to the history.
+        let room = wanted.max(4096).min(WINDOW - self.given);
+        self.window.room(room);
+        self.window.advance(room);
+        let left = self.input.left();
+        let stored = self.input.peek(1)?;
+        let progress = self.decoder.decompress(stored, &mut self.window, stored.len() as u64 == left);
+        let progress = progress.map_err(|error| match error {
+            inflate::Error::BadData if self.between_members => Error::data("stray bytes follow the compressed data"),
+            error => Error::data(error),
+        })?;
+        let (consumed, produced) = (progress.consumed, progress.output.len());
+        self.between_members = progress.done;
+        self.input.consume(consumed);
+        self.window.truncate(self.given + produced);
+        stats::BYTES_INFLATED.add(produced);
+        Ok(true)
+    }
+}
+
+impl Decode for Inflate {
+    fn read(&mut self, out: &mut [u8]) -> Result<usize> {
+        while self.given == self.window.len() {
+            if !self.decode(out.len())? {
+                return Ok(0);
+            }
+        }
+        let len = hand_over(&self.window[self.given..], out);
+        self.given += len;
+        self.position += len as u64;
+        Ok(len)
+    }
+
+    fn position(&self) -> Position {
+        Position::at(self.position)
+    }
+
+    fn fork(&self) -> Option<Box<dyn Decode>> {
+        let mut decoder = self.decoder.clone();
+        let mut window = Buffer::copy_of(&self.window);
+        let mut given = self.given;
+        if window.len() - given <= HISTORY {
+            let dropped = decoder.make_room(&mut window);
+            window = Buffer::copy_of(&window[..window.len() - dropped]);
+            given -= dropped;
+        }
+        Some(Box::new(Self { input: self.input.fork(), decoder, window, given, ..*self }))
+    }
+
+    fn weight(&self) -> usize {
+        size_of::<Decoder>() + self.window.capacity() + self.input.buffer.capacity()
+    }
+}
