@@ -1,0 +1,284 @@
+//! Rows as text: `tsv`, `csv`, `jsonl`, `pig` and `raw`, with any added columns first.
+//!
+//! Datums go straight from their source's buffers into the output, with no allocation for a row or a value.
+
+mod added;
+mod escape;
+mod number;
+mod shape;
+mod value;
+
+use std::io::Write;
+
+pub(crate) use added::{Added, Prefix};
+use shape::{Shape, Snippet};
+use value::{Csv, Json, Nesting, Pig, Spelling, Style, Tsv, Writer};
+
+use crate::error::{Error, Result};
+use crate::pool::Buffer;
+use crate::row::{Batch, Column, Run, Sink, datum};
+use crate::split::Location;
+
+/// How rows are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+pub(crate) enum Format {
+    /// One line a row; tab, LF, CR and backslash are escaped
+    Tsv,
+    /// RFC 4180, with LF
+    Csv,
+    /// One JSON object a row
+    Jsonl,
+    /// As PigStorage writes it, with nothing escaped
+    Pig,
+    /// Text as it is stored
+    Raw,
+}
+
+impl Format {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Tsv => "tsv",
+            Self::Csv => "csv",
+            Self::Jsonl => "jsonl",
+            Self::Pig => "pig",
+            Self::Raw => "raw",
+        }
+    }
+}
+
+/// How `bytes` values are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+pub(crate) enum BytesAs {
+    /// As they are
+    Text,
+    /// In base64
+    Base64,
+}
+
+/// The separator and quote of a raw row's fields.
+pub(crate) type RawDialect = (u8, Option<u8>);
+
+pub(crate) struct Renderer {
+    format: Format,
+    spelling: Spelling,
+    added: Added,
+    added_columns: Vec<Column>,
+    columns: Vec<Column>,
+    keys: Vec<Snippet>,
+    shape: Shape,
+}
+
+impl Renderer {
+    /// `text_ids` says that row ids are places in text, not numbers.
+    pub(crate) fn new(
+        format: Format,
+        null: &str,
+        bytes: Option<BytesAs>,
+        added: Added,
+        columns: &[Column],
+        text_ids: bool,
+    ) -> Self {
+        let spelling = Spelling {
+            null: null.into(),
+            base64_in_json: bytes != Some(BytesAs::Text),
+            base64_elsewhere: bytes == Some(BytesAs::Base64),
+        };
+        Self {
+            format,
+            spelling,
+            added_columns: added.columns(text_ids),
+            added,
+            columns: columns.to_vec(),
+            keys: columns.iter().map(|column| Snippet::json_key(&column.name)).collect(),
+            shape: Shape::record(columns),
+        }
+    }
+
+    pub(crate) fn added(&self) -> &Added {
+        &self.added
+    }
+
+    /// The added columns, then the rows' own.
+    pub(crate) fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.added_columns.iter().chain(&self.columns)
+    }
+
+    /// Writes `text` as one field, and the delimiter after it.
+    fn field(&self, out: &mut Buffer, text: &[u8], raw: RawDialect) -> Result<()> {
+        fn styled<S: Style>(out: &mut Buffer, text: &[u8], spelling: &Spelling) -> Result<u8> {
+            S::text(out, text, 0..text.len(), spelling).map(|()| S::DELIMITER)
+        }
+        let delimiter = match self.format {
+            Format::Tsv => styled::<Tsv>(out, text, &self.spelling)?,
+            Format::Csv => styled::<Csv>(out, text, &self.spelling)?,
+            Format::Jsonl => styled::<Json>(out, text, &self.spelling)?,
+            Format::Pig => raw_field(out, text, (Pig::DELIMITER, None))?,
+            Format::Raw => raw_field(out, text, raw)?,
+        };
+        out.push(delimiter);
+        Ok(())
+    }
+
+    /// The line of column names. `stored` is the one that raw text came with, line end included.
+    pub(crate) fn header(&self, raw: RawDialect, stored: &[u8]) -> Result<Vec<u8>> {
+        let mut out = Buffer::default();
+        let own = if self.format == Format::Raw { &[] } else { self.columns.as_slice() };
+        for column in self.added_columns.iter().chain(own) {
+            self.field(&mut out, column.name.as_bytes(), raw)?;
+        }
+        if self.format == Format::Raw && !stored.is_empty() {
+            out.extend(stored);
+        } else if let Some(last) = out.last_mut() {
+            *last = b'\n';
+        }
+        Ok(out.to_vec())
+    }
+
+    /// What goes before each row of a segment. Only tags need its `location`.
+    pub(crate) fn prefix(
+        &self,
+        split: usize,
+        location: Option<&Location>,
+        file: Option<u64>,
+        raw: RawDialect,
+    ) -> Result<Prefix> {
+        let json = self.format == Format::Jsonl;
+        let delimiter = match self.format {
+            Format::Raw => raw.0,
+            Format::Tsv | Format::Pig => b'\t',
+            Format::Csv | Format::Jsonl => b',',
+        };
+        let mut text = Buffer::copy_of(if json { b"{" } else { b"" });
+        let mut names = self.added_columns.iter();
+        let mut name = |text: &mut Buffer| {
+            if let Some(column) = names.next().filter(|_| json) {
+                Snippet::json_key(&column.name).write(text);
+            }
+        };
+        let mut before_value = |is_string: bool| {
+            let quote: &[u8] = if json && is_string { b"\"" } else { b"" };
+            name(&mut text);
+            text.extend(quote);
+            Snippet::new(&std::mem::replace(&mut text, Buffer::copy_of(&[quote, &[delimiter]].concat())))
+        };
+        let seed = self.added.shuffle_key.as_ref().map(|seed| Snippet::new(format!("{seed}#").as_bytes()));
+        let before_key = seed.map(|seed| (before_value(true), seed));
+        let before_id = self.added.row_id.then(|| before_value(file.is_some()));
+        for tag in location.map(|location| self.added.tags(location, split)).unwrap_or_default() {
+            name(&mut text);
+            self.field(&mut text, &tag, raw)?;
+        }
+        Ok(Prefix { before_key, before_id, rest: Snippet::new(&text), file })
+    }
+
+    /// A sink that appends rows to `out`. `prefixes` has one for each segment, or none if no column is added.
+    pub(crate) fn sink<'a>(&'a self, prefixes: &'a [Prefix], out: &'a mut Buffer) -> impl Sink + 'a {
+        Rendering { renderer: self, prefixes, out, writer: Writer::new(&self.spelling) }
+    }
+}
+
+/// A field of text that has no escapes, only perhaps a quote. Returns the delimiter.
+fn raw_field(out: &mut Buffer, text: &[u8], (delimiter, quote): RawDialect) -> Result<u8> {
+    let special = text.iter().any(|byte| [delimiter, b'\n', b'\r'].contains(byte) || Some(*byte) == quote);
+    match quote {
+        _ if !special => out.extend(text),
+        Some(quote) => {
+            let parts: Vec<_> = text.split(|byte| *byte == quote).collect();
+            [&[quote][..], &parts.join(&[quote, quote][..]), &[quote]].iter().for_each(|part| out.extend(part));
+        }
+        None => {
+            return Err(Error::data(format_args!(
+                "`{}` holds the delimiter or a line end, which this format cannot escape; use --format tsv, csv or jsonl",
+                String::from_utf8_lossy(text)
+            )));
+        }
+    }
+    Ok(delimiter)
+}
+
+struct Rendering<'a> {
+    renderer: &'a Renderer,
+    prefixes: &'a [Prefix],
+    out: &'a mut Buffer,
+    writer: Writer<'a>,
+}
+
+/// Each row's runs.
+fn rows<'b>(batch: &'b Batch<'_>) -> impl Iterator<Item = &'b [Run]> {
+    batch.runs.split_inclusive(|run| run.ends_row)
+}
+
+/// `done` counts the rows that were written whole.
+#[inline(never)]
+fn write_rows<S: Style>(
+    renderer: &Renderer,
+    prefixes: &[Prefix],
+    batch: &Batch<'_>,
+    writer: &mut Writer<'_>,
+    out: &mut Buffer,
+    done: &mut usize,
+) -> Result<()> {
+    let json = S::NESTING == Nesting::Json;
+    for (runs, origin) in rows(batch).zip(&batch.origins) {
+        match prefixes.get(origin.segment) {
+            Some(prefix) => prefix.write(out, origin.at),
+            None if json => out.push(b'{'),
+            None => {}
+        }
+        let mut column = 0;
+        for run in runs {
+            let (data, mut at) = (batch.data(run), run.start());
+            for _ in 0..run.count {
+                if json {
+                    match renderer.keys.get(column) {
+                        Some(key) => key.write(out),
+                        None => write_position_key(out, column),
+                    }
+                }
+                at = writer.value::<S>(out, data, at, || renderer.shape.field(column), 0)?;
+                out.push(S::DELIMITER);
+                column += 1;
+            }
+            run.check_end(at)?;
+        }
+        out.truncate(out.len() - 1);
+        out.extend(if json { b"}\n" } else { b"\n" });
+        *done += 1;
+    }
+    Ok(())
+}
+
+/// `"$7":`, for a field of text that has no name.
+#[inline(never)]
+fn write_position_key(out: &mut Buffer, column: usize) {
+    out.extend(b"\"$");
+    number::unsigned(out, column as u64);
+    out.extend(b"\":");
+}
+
+fn write_raw(prefixes: &[Prefix], batch: &Batch<'_>, out: &mut Buffer, done: &mut usize) -> Result<()> {
+    for (run, origin) in batch.runs.iter().zip(&batch.origins) {
+        if let Some(prefix) = prefixes.get(origin.segment) {
+            prefix.write(out, origin.at);
+        }
+        let data = batch.data(run);
+        out.write_all(&data[datum::content(data, run.start())?])?;
+        *done += 1;
+    }
+    Ok(())
+}
+
+impl Sink for Rendering<'_> {
+    fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)> {
+        let Self { renderer, prefixes, out, writer } = self;
+        let mut done = 0;
+        let outcome = match renderer.format {
+            Format::Tsv => write_rows::<Tsv>(renderer, prefixes, batch, writer, out, &mut done),
+            Format::Csv => write_rows::<Csv>(renderer, prefixes, batch, writer, out, &mut done),
+            Format::Jsonl => write_rows::<Json>(renderer, prefixes, batch, writer, out, &mut done),
+            Format::Pig => write_rows::<Pig>(renderer, prefixes, batch, writer, out, &mut done),
+            Format::Raw => write_raw(prefixes, batch, out, &mut done),
+        };
+        outcome.map_err(|error| (done, error))
+    }
+}

@@ -1,0 +1,138 @@
+//! Rows on their way from a source to whatever consumes them.
+
+use std::ops::Range;
+
+use super::datum;
+use crate::codec::Position;
+use crate::error::{Error, Result};
+use crate::pool::Buffer;
+
+/// Where a row came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Origin {
+    /// Which of its split's segments.
+    pub(crate) segment: usize,
+    /// The row's number in the sources end to end or, in text, its place in its file.
+    pub(crate) at: Position,
+}
+
+/// Datums that lie end to end in one buffer, and are neighbours in a row.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Run {
+    pub(super) buffer: u32,
+    pub(super) start: u32,
+    pub(super) end: u32,
+    pub(crate) count: u32,
+    /// Whether the datums must end exactly at `end`. Otherwise columns that nobody asked for follow them.
+    pub(super) exact: bool,
+    pub(crate) ends_row: bool,
+}
+
+impl Run {
+    #[inline(always)]
+    pub(crate) fn start(&self) -> usize {
+        self.start as usize
+    }
+
+    /// Checks the offset that reading the datums ended at. They are read from the whole buffer, for speed.
+    #[inline(always)]
+    pub(crate) fn check_end(&self, at: usize) -> Result<()> {
+        match at.cmp(&(self.end as usize)) {
+            std::cmp::Ordering::Greater => Err(datum::cut_short()),
+            std::cmp::Ordering::Less if self.exact => Err(Error::data("stray bytes follow the last value of a row")),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Some rows, each a series of runs that point into the source's own buffers.
+pub(crate) struct Batch<'a> {
+    /// Indexed by [`Run::buffer`]. Number 0 stands for `scratch`.
+    pub(super) buffers: Vec<&'a [u8]>,
+    /// Values that had to be put together, such as a record split over column groups.
+    pub(super) scratch: Buffer,
+    pub(crate) runs: Vec<Run>,
+    pub(crate) origins: Vec<Origin>,
+    /// Room for [`Selection`](super::Selection) to note where a row's fields start.
+    pub(super) offsets: Vec<usize>,
+}
+
+impl<'a> Batch<'a> {
+    /// Few enough runs that they and their data stay in the first levels of cache.
+    const RUNS: usize = 512;
+
+    /// `buffers` should be [padded](Buffer::padded). The first has the number 1.
+    pub(crate) fn new(buffers: impl IntoIterator<Item = &'a [u8]>) -> Self {
+        let mut batch = Self {
+            buffers: vec![&[]],
+            scratch: Buffer::default(),
+            runs: Vec::with_capacity(Self::RUNS + 16),
+            origins: Vec::with_capacity(Self::RUNS),
+            offsets: Vec::new(),
+        };
+        batch.buffers.extend(buffers);
+        batch
+    }
+
+    #[inline(always)]
+    pub(crate) fn data(&self, run: &Run) -> &[u8] {
+        if run.buffer == 0 { self.scratch.padded() } else { self.buffers[run.buffer as usize] }
+    }
+
+    /// Adds a whole row: the `count` datums in `range` of buffer number `buffer`.
+    #[inline(always)]
+    pub(crate) fn push_row(&mut self, buffer: usize, range: Range<usize>, count: usize, origin: Origin) {
+        let (start, end) = (range.start as u32, range.end as u32);
+        self.runs.push(Run { buffer: buffer as u32, start, end, count: count as u32, exact: true, ends_row: true });
+        self.origins.push(origin);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_full(&self) -> bool {
+        self.runs.len() >= Self::RUNS || self.scratch.len() >= 64 << 10
+    }
+
+    /// Gives the rows to `sink`, and starts afresh. `place` names a row that the sink refuses.
+    pub(crate) fn deliver(&mut self, sink: &mut dyn Sink, place: impl Fn(Origin) -> String) -> Result<()> {
+        if !self.scratch.is_empty() {
+            self.scratch.pad();
+        }
+        sink.rows(self).map_err(|(row, error)| error.within(place(self.origins[row])))?;
+        self.scratch.clear();
+        self.runs.clear();
+        self.origins.clear();
+        Ok(())
+    }
+
+    /// Calls `visit` with each row's number in the batch and the bytes of each of its datums.
+    pub(crate) fn for_each_row<'b>(
+        &'b self,
+        mut visit: impl FnMut(usize, &[&'b [u8]]) -> Result<()>,
+    ) -> Result<(), (usize, Error)> {
+        let (mut row, mut datums) = (0, Vec::new());
+        let mut gather = |run: &Run, row: usize| {
+            let (data, mut at) = (self.data(run), run.start());
+            for _ in 0..run.count {
+                let end = datum::skip(data, at)?;
+                datums.push(&data[std::mem::replace(&mut at, end)..end]);
+            }
+            run.check_end(at)?;
+            if run.ends_row {
+                visit(row, &datums)?;
+                datums.clear();
+            }
+            Ok(())
+        };
+        for run in &self.runs {
+            gather(run, row).map_err(|error| (row, error))?;
+            row += usize::from(run.ends_row);
+        }
+        Ok(())
+    }
+}
+
+/// Takes rows.
+pub(crate) trait Sink {
+    /// An error comes with the number, in the batch, of the row that caused it.
+    fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)>;
+}
