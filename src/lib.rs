@@ -3,8 +3,10 @@
 mod codec;
 mod error;
 mod file;
+mod kv;
 mod limits;
 mod pool;
+mod records;
 mod render;
 mod row;
 mod simd;
@@ -12,5 +14,6 @@ mod split;
 mod stats;
 mod tfile;
 mod workers;
+mod zebra;
 
 pub use error::{Error, ErrorKind, Result};
