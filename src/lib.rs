@@ -12,8 +12,10 @@ mod row;
 mod simd;
 mod split;
 mod stats;
+mod text;
 mod tfile;
 mod workers;
+mod yarn;
 mod zebra;
 
 pub use error::{Error, ErrorKind, Result};

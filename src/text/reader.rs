@@ -1,0 +1,292 @@
+//! Records of text as rows.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::file::{Chunks, Records, TextFile, count_lines};
+use super::prelude::Prelude;
+use super::syntax::Quoting;
+use super::{Text, convert};
+use crate::error::{Context, Error, Result};
+use crate::file::SourceFile;
+use crate::limits;
+use crate::pool::Buffer;
+use crate::row::{Batch, Column, Entry, Expr, Origin, Selection, Sink, Tuple, Type, datum};
+use crate::split::{Known, Piece, Pieces, Reader, Request, Segment, Span, Split, or_fail};
+
+/// Rows are handed on when their datums fill about this much.
+const BATCH_BYTES: usize = 32 << 10;
+
+pub(super) struct TextReader {
+    text: Arc<Text>,
+    columns: Vec<Column>,
+    /// The type of each field, or `None` if it is not wanted. Rows are padded to this many.
+    types: Vec<Option<Type>>,
+    /// Without one, fields past `types` are kept as strings.
+    selection: Option<Selection>,
+    raw: bool,
+    revisited: bool,
+}
+
+/// A chunk being turned into datums.
+struct Encoder<'a> {
+    prelude: &'a Prelude,
+    text: &'a [u8],
+    datums: Buffer,
+    /// Each row's datums, their number, and its index in the chunk.
+    rows: Vec<(Range<usize>, usize, usize)>,
+    unquoted: Buffer,
+    transcoded: Buffer,
+    /// A failure inside a field, kept until its record ends.
+    failure: Option<Error>,
+}
+
+impl Encoder<'_> {
+    #[inline(always)]
+    fn field(&mut self, range: Range<usize>, quoting: Quoting, ty: &Type) {
+        let plain = self.prelude.decoding.bytewise.is_none();
+        let value = match quoting {
+            Quoting::Bare if range.is_empty() => return self.datums.push(datum::NULL),
+            Quoting::Bare if plain => range,
+            Quoting::Wrapped if plain => range.start + 1..range.end - 1,
+            _ => return self.awkward_field(range, quoting, ty),
+        };
+        if matches!(ty, Type::String) {
+            datum::put_string_header(&mut self.datums, value.end - value.start);
+            self.datums.extend_from(self.text, value.start, value.end - value.start);
+        } else {
+            convert::put(&mut self.datums, &self.text[value], ty);
+        }
+    }
+
+    #[inline(never)]
+    fn awkward_field(&mut self, range: Range<usize>, quoting: Quoting, ty: &Type) {
+        let mut value = &self.text[range];
+        if quoting != Quoting::Bare {
+            self.unquoted.clear();
+            self.prelude.syntax.unquote(value, &mut self.unquoted);
+            value = &self.unquoted;
+        }
+        if self.prelude.decoding.bytewise.is_some() && !value.is_ascii() {
+            self.transcoded.clear();
+            self.failure = self.prelude.decoding.append(value, &mut self.transcoded).err().or(self.failure.take());
+            value = &self.transcoded;
+        }
+        convert::put(&mut self.datums, value, ty);
+    }
+
+    /// Adds a record as stored, as one datum.
+    fn whole_record(&mut self, record: Range<usize>) -> Result<()> {
+        let start = self.datums.len();
+        datum::put(&mut self.datums, datum::BYTES, [0; 4]);
+        self.prelude.decoding.append(&self.text[record], &mut self.datums)?;
+        let len = (self.datums.len() - start - datum::HEADER) as u32;
+        self.datums[start + 1..start + datum::HEADER].copy_from_slice(&len.to_be_bytes());
+        Ok(())
+    }
+}
+
+impl TextReader {
+    pub(super) fn new(text: Arc<Text>, request: Request) -> Result<Self> {
+        text.check(&request)?;
+        let mut columns = text.columns.clone();
+        if columns.is_empty() && request.header && request.entries.is_none() {
+            columns = text.positional_columns()?;
+        }
+        let mut types: Vec<_> = columns.iter().map(|column| Some(column.ty.clone())).collect();
+        let selection = request.entries.map(|entries| {
+            types = vec![None; entries.iter().map(|entry| entry.path[0] + 1).max().unwrap_or(0)];
+            for &field in entries.iter().map(|entry| &entry.path[0]) {
+                types[field] = Some(text.columns.get(field).map_or(Type::String, |column| column.ty.clone()));
+            }
+            let expr = |entry: &Entry| {
+                Expr::Stored { slot: 0, column: entry.path[0], fields: entry.path[1..].to_vec() }
+                    .with_keys(entry.keys.as_ref())
+            };
+            let selection = Selection::new(entries.iter().map(expr).collect(), &[types.len()]);
+            columns = entries.into_iter().map(|entry| entry.column).collect();
+            selection
+        });
+        Ok(Self { text, columns, types, selection, raw: request.raw, revisited: request.revisited })
+    }
+
+    fn file(&self, segment: &Segment) -> &TextFile {
+        &self.text.files[segment.file]
+    }
+
+    /// Encodes the next record, and says how many datums it has: none for a line that is not a row.
+    #[inline(always)]
+    fn encode(&self, records: &mut super::syntax::Records<'_>, encoder: &mut Encoder<'_>) -> Result<Option<usize>> {
+        let skips_blank_lines = encoder.prelude.skips_blank_lines;
+        if self.raw {
+            return match records.next_record()? {
+                Some(record) if skips_blank_lines && record.content.is_empty() => Ok(Some(0)),
+                Some(record) => encoder.whole_record(record.content.start..record.end).map(|()| Some(1)),
+                None => Ok(None),
+            };
+        }
+        let keeps_rest = self.selection.is_none();
+        if !keeps_rest {
+            datum::put(&mut encoder.datums, datum::TUPLE, (self.types.len() as u32).to_be_bytes());
+        }
+        let mut count = 0;
+        let record = records.next_fields(|range, quoting| {
+            match self.types.get(count) {
+                Some(Some(ty)) => encoder.field(range, quoting, ty),
+                Some(None) => encoder.datums.push(datum::NULL),
+                None if keeps_rest && count <= limits::COLUMNS => encoder.field(range, quoting, &Type::String),
+                None => return,
+            }
+            count += 1;
+        })?;
+        if let Some(failure) = encoder.failure.take() {
+            return Err(failure);
+        }
+        if count > limits::COLUMNS {
+            return Err(Error::data(format_args!("the row is over the limit of {} columns", limits::COLUMNS)));
+        }
+        (count..self.types.len()).for_each(|_| encoder.datums.push(datum::NULL));
+        Ok(record
+            .map(|record| if skips_blank_lines && record.content.is_empty() { 0 } else { count.max(self.types.len()) }))
+    }
+
+    fn deliver(
+        &self,
+        encoder: &mut Encoder<'_>,
+        origin: impl Fn(usize) -> Origin,
+        place: impl Fn(usize) -> String,
+        sink: &mut dyn Sink,
+    ) -> Result<()> {
+        encoder.datums.pad();
+        let mut batch = Batch::new([encoder.datums.padded()]);
+        for (datums, count, index) in &encoder.rows {
+            let tuple = |_| Tuple { buffer: 1, start: datums.start as u32, end: datums.end as u32 };
+            match &self.selection {
+                Some(selection) => selection.push_row(tuple, origin(*index), &mut batch).within(|| place(*index))?,
+                None => batch.push_row(1, datums.clone(), *count, origin(*index)),
+            }
+        }
+        let index =
+            |wanted: Origin| encoder.rows.iter().map(|row| row.2).find(|index| origin(*index) == wanted).unwrap_or(0);
+        batch.deliver(sink, |origin| place(index(origin)))?;
+        drop(batch);
+        encoder.datums.clear();
+        encoder.rows.clear();
+        Ok(())
+    }
+}
+
+fn as_pieces(segment: usize, chunks: Result<Chunks<'_>>) -> Pieces<'_> {
+    let piece = move |records: Records| Piece::new(Span { segment, range: records.chunk.start..records.end }, records);
+    or_fail(chunks.map(|chunks| Box::new(chunks.map(move |records| records.map(piece))) as _))
+}
+
+impl Reader for TextReader {
+    fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    fn files(&self, split: &Split) -> Vec<Arc<SourceFile>> {
+        split.segments.iter().filter_map(|segment| self.file(segment).input.file().cloned()).collect()
+    }
+
+    fn shared_files(&self) -> Vec<Arc<SourceFile>> {
+        self.text.shared_files()
+    }
+
+    fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a> {
+        let pieces = |(number, segment)| {
+            as_pieces(number, self.text.checked_file(segment).and_then(|file| file.chunks(segment, self.revisited)))
+        };
+        Box::new(split.segments.iter().enumerate().flat_map(pieces))
+    }
+
+    fn pieces_again<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
+        let pieces = |spans: &'a [Span]| {
+            as_pieces(spans[0].segment, self.file(&split.segments[spans[0].segment]).chunks_again(spans))
+        };
+        Box::new(spans.chunk_by(|a, b| a.segment == b.segment).flat_map(pieces))
+    }
+
+    fn is_sequential(&self, split: &Split) -> bool {
+        split.segments.iter().any(|segment| !self.file(segment).is_splittable())
+    }
+
+    fn scan(&self, split: &Split, piece: Piece, sink: &mut dyn Sink) -> Result<()> {
+        let (span, Records { chunk, lines_before, .. }) = piece.open()?;
+        let file = self.file(&split.segments[span.segment]);
+        let prelude = file.prelude()?;
+        let origin = |index| Origin { segment: span.segment, at: chunk.position(index) };
+        let place = |index| match lines_before {
+            Some(lines) => format!(
+                "{}: line {}",
+                file.input.path().display(),
+                lines + count_lines(&prelude, &chunk.bytes[..index]) + 1
+            ),
+            None => file.place(&prelude, chunk.position(index)),
+        };
+        let mut encoder = Encoder {
+            prelude: &prelude,
+            text: chunk.bytes.padded(),
+            datums: Buffer::with_capacity(2 * BATCH_BYTES),
+            rows: Vec::new(),
+            unquoted: Buffer::default(),
+            transcoded: Buffer::default(),
+            failure: None,
+        };
+        let mut records = prelude.syntax.records(&chunk.bytes, true);
+        loop {
+            let (index, start) = (records.at, encoder.datums.len());
+            match self.encode(&mut records, &mut encoder).within(|| place(index))? {
+                None => return self.deliver(&mut encoder, origin, place, sink),
+                Some(0) => encoder.datums.truncate(start),
+                Some(count) => encoder.rows.push((start..encoder.datums.len(), count, index)),
+            }
+            if encoder.datums.len() >= BATCH_BYTES {
+                self.deliver(&mut encoder, origin, place, sink)?;
+            }
+        }
+    }
+
+    fn bytes(&self, split: &Split, piece: Piece) -> Result<Buffer> {
+        let (span, Records { chunk, .. }) = piece.open()?;
+        let file = self.file(&split.segments[span.segment]);
+        let decoding = &file.prelude()?.decoding;
+        if decoding.bytewise.is_none() {
+            return Ok(chunk.bytes);
+        }
+        let mut text = Buffer::with_capacity(chunk.bytes.len() * 5 / 4);
+        decoding.append(&chunk.bytes, &mut text).in_file(file.input.path())?;
+        Ok(text)
+    }
+
+    fn known(&self, split: &Split) -> Option<Result<Known>> {
+        if !split.segments.iter().all(|segment| self.file(segment).input.head.is_some()) {
+            return None;
+        }
+        let extents = |(number, segment)| self.text.checked_file(segment)?.extents(number, segment);
+        let all = split
+            .segments
+            .iter()
+            .enumerate()
+            .map(|segment| extents(segment).transpose())
+            .collect::<Option<Result<Vec<_>>>>()?;
+        Some(all.map(|extents| Known::Extents(extents.concat())))
+    }
+
+    fn raw_dialect(&self, segment: Option<&Segment>) -> Result<(u8, Option<u8>)> {
+        let prelude =
+            segment.map(|segment| self.file(segment)).or(self.text.header_file()).map(TextFile::prelude).transpose()?;
+        Ok(prelude.map_or((b'\t', None), |prelude| (prelude.syntax.delimiter, prelude.syntax.quote)))
+    }
+
+    fn raw_header(&self) -> Result<Vec<u8>> {
+        if let Some(header) = &self.text.header {
+            return Ok(header.line.clone());
+        }
+        let (delimiter, _) = self.raw_dialect(None)?;
+        let names: Vec<&[u8]> = self.columns.iter().map(|column| column.name.as_bytes()).collect();
+        let line_end = self.text.options.record_delimiter.as_deref().unwrap_or(b"\n");
+        Ok(if names.is_empty() { Vec::new() } else { [&names.join(&delimiter), line_end].concat() })
+    }
+}
