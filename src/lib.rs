@@ -1,5 +1,7 @@
 //! Reads Apache Pig's Zebra tables and delimited text as record-based splits.
 
+mod access;
+mod cache;
 mod codec;
 mod error;
 mod file;
@@ -12,8 +14,11 @@ mod row;
 mod simd;
 mod split;
 mod stats;
+mod store;
 mod text;
 mod tfile;
+mod verify;
+mod view;
 mod workers;
 mod yarn;
 mod zebra;

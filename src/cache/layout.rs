@@ -1,0 +1,76 @@
+//! Where each byte of a split comes from.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::split::{Extent, Known, Span};
+
+/// A split after its header, as parts end to end.
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub(super) parts: Parts,
+    /// Where each part ends.
+    ends: Vec<u64>,
+}
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Parts {
+    /// Read straight from the source.
+    Extents(Vec<Extent>),
+    /// Rendered.
+    Pieces(Vec<Span>),
+}
+
+impl From<Known> for Layout {
+    fn from(known: Known) -> Self {
+        let extent_len = |extent: &Extent| match extent {
+            Extent::Stored { bytes, .. } => bytes.end - bytes.start,
+            Extent::Literal(bytes) => bytes.len() as u64,
+        };
+        let (mut ends, parts): (Vec<u64>, _) = match known {
+            Known::Extents(extents) => (extents.iter().map(extent_len).collect(), Parts::Extents(extents)),
+            Known::Pieces(pieces) => (
+                pieces.iter().map(|piece| piece.1).collect(),
+                Parts::Pieces(pieces.into_iter().map(|piece| piece.0).collect()),
+            ),
+        };
+        for at in 1..ends.len() {
+            ends[at] += ends[at - 1];
+        }
+        Self { parts, ends }
+    }
+}
+
+impl Layout {
+    pub(crate) fn len(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// Whether a layout that was read from a file holds together.
+    pub(super) fn is_sound(&self) -> bool {
+        let count = match &self.parts {
+            Parts::Extents(extents) => extents.len(),
+            Parts::Pieces(spans) => spans.len(),
+        };
+        count == self.ends.len() && self.ends.is_sorted()
+    }
+
+    /// The bytes of the split that a part holds.
+    pub(super) fn bytes_of(&self, part: usize) -> Range<u64> {
+        part.checked_sub(1).map_or(0, |before| self.ends[before])..self.ends[part]
+    }
+
+    /// The parts that hold any of `bytes`, with any empty ones between them.
+    pub(super) fn parts_of(&self, bytes: &Range<u64>) -> Range<usize> {
+        let first = self.ends.partition_point(|end| *end <= bytes.start);
+        let last = self.ends.partition_point(|end| *end < bytes.end);
+        if bytes.is_empty() { first..first } else { first..(last + 1).min(self.ends.len()) }
+    }
+
+    /// The share of `bytes` that a part holds, counted from the part's start.
+    pub(super) fn share(&self, part: usize, bytes: &Range<u64>) -> Range<u64> {
+        let own = self.bytes_of(part);
+        bytes.start.clamp(own.start, own.end) - own.start..bytes.end.clamp(own.start, own.end) - own.start
+    }
+}

@@ -1,0 +1,104 @@
+//! A view's layouts in the [`Store`]: one entry, keyed by everything that they depend on.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::io;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::layout::Layout;
+use crate::store::Store;
+use crate::view::View;
+
+/// Raise this with any change to the bytes that a view gives, or to what a span means.
+const RENDERER_VERSION: u32 = 1;
+/// The whole entry is written each time, so after a save this many times as long passes before the next.
+const REST: u32 = 20;
+
+type Layouts = BTreeMap<usize, Arc<Layout>>;
+
+/// Reads an entry's payload.
+pub(crate) fn decode(payload: &[u8]) -> Option<Layouts> {
+    postcard::from_bytes::<Layouts>(payload).ok().filter(|layouts| layouts.values().all(|layout| layout.is_sound()))
+}
+
+#[derive(Default)]
+struct State {
+    layouts: Layouts,
+    unsaved: bool,
+    /// A thread is on its way to save them.
+    scheduled: bool,
+}
+
+pub(super) struct Saved {
+    store: Option<Store>,
+    loaded: OnceLock<(u128, Mutex<State>)>,
+    /// Held while saving. It has the time before which there is no next save.
+    saving: Mutex<Instant>,
+}
+
+impl Saved {
+    pub(super) fn new(store: Option<Store>) -> Self {
+        Self { store, loaded: OnceLock::new(), saving: Mutex::new(Instant::now()) }
+    }
+
+    fn state(&self, view: &View) -> Option<&Mutex<State>> {
+        let store = self.store.as_ref()?;
+        let load = || {
+            let mut hasher = Xxh3::new();
+            (env!("CARGO_PKG_VERSION"), RENDERER_VERSION).hash(&mut hasher);
+            view.hash_identity(&mut hasher);
+            let key = hasher.digest128();
+            let layouts = store.load(key).and_then(|payload| decode(&payload)).unwrap_or_default();
+            (key, Mutex::new(State { layouts, ..State::default() }))
+        };
+        Some(&self.loaded.get_or_init(load).1)
+    }
+
+    pub(super) fn get(&self, view: &View, split: usize) -> Option<Arc<Layout>> {
+        self.state(view)?.lock().layouts.get(&split).cloned()
+    }
+
+    /// Returns true if the caller should see that [`flush_when_due`](Self::flush_when_due) is called.
+    pub(super) fn put(&self, view: &View, split: usize, layout: &Arc<Layout>) -> bool {
+        let Some(mut state) = self.state(view).map(Mutex::lock) else { return false };
+        state.layouts.insert(split, Arc::clone(layout));
+        state.unsaved = true;
+        !std::mem::replace(&mut state.scheduled, true)
+    }
+
+    pub(super) fn flush_when_due(&self, view: &View) {
+        let due = *self.saving.lock();
+        std::thread::sleep(due.saturating_duration_since(Instant::now()));
+        if let Some(state) = self.state(view) {
+            state.lock().scheduled = false;
+        }
+        if let Err(error) = self.flush() {
+            log::info!("sizes are not saved: {error}");
+        }
+    }
+
+    pub(super) fn flush(&self) -> io::Result<()> {
+        let (Some(store), Some((key, state))) = (&self.store, self.loaded.get()) else { return Ok(()) };
+        let (mut due, began) = (self.saving.lock(), Instant::now());
+        let mut layouts = {
+            let mut state = state.lock();
+            if !std::mem::take(&mut state.unsaved) {
+                return Ok(());
+            }
+            state.layouts.clone()
+        };
+        // Another process may have sized other splits meanwhile.
+        for (split, layout) in store.load(*key).and_then(|payload| decode(&payload)).unwrap_or_default() {
+            layouts.entry(split).or_insert(layout);
+        }
+        let outcome =
+            postcard::to_stdvec(&layouts).map_err(io::Error::other).and_then(|payload| store.save(*key, &payload));
+        state.lock().unsaved |= outcome.is_err();
+        *due = Instant::now() + began.elapsed() * REST;
+        outcome.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", store.folder().display())))
+    }
+}

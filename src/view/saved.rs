@@ -1,0 +1,116 @@
+//! Saved plans: what `splits --json` prints and `cat --plan` reads.
+//!
+//! Each line stands alone. Its `pin` describes the files of that one split, so a worker's cost does not depend on
+//! the rest of the table. A line has no option of "the rows": one plan serves every projection and format.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::options::{Kind, Options, SourceOptions};
+use super::{Parts, Plan, View, open};
+use crate::error::{Context, Error, Result, ensure};
+use crate::split::{Segment, Split};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Line {
+    pub(crate) index: usize,
+    name: String,
+    segments: Vec<Place>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_row: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rows: Option<u64>,
+    pin: Pin,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Place {
+    path: String,
+    offset: u64,
+    length: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pin {
+    version: u32,
+    kind: Kind,
+    /// The options of the plan and of reading the source that were given.
+    options: serde_json::Map<String, Value>,
+    source: Value,
+    segments: Vec<Segment>,
+}
+
+fn given(options: &Options) -> Result<serde_json::Map<String, Value>> {
+    let groups = [serde_json::to_value(&options.plan)?, serde_json::to_value(&options.source)?];
+    let all = groups.iter().filter_map(Value::as_object).flatten();
+    Ok(all
+        .filter(|(_, value)| !value.is_null() && **value != false)
+        .map(|(name, value)| (name.clone(), value.clone()))
+        .collect())
+}
+
+impl View {
+    /// Appends the line for a split. `resolve` adds its row range.
+    pub(crate) fn write_plan_line(&self, split: usize, resolve: bool, mut out: impl Write) -> Result<()> {
+        let counted = if resolve { self.count(split)? } else { None };
+        let (source, segments) = self.source.pin(self.split(split))?;
+        let places = self.locations(split)?.into_iter();
+        let line = Line {
+            index: split,
+            name: self.name(split).to_string_lossy().into_owned(),
+            segments: places
+                .map(|it| Place { path: it.path.to_string_lossy().into_owned(), offset: it.offset, length: it.length })
+                .collect(),
+            first_row: counted.and_then(|counted| counted.first_row),
+            rows: counted.map(|counted| counted.rows),
+            pin: Pin { version: VERSION, kind: self.kind, options: given(&self.options)?, source, segments },
+        };
+        serde_json::to_writer(&mut out, &line).within(|| "the output")?;
+        out.write_all(b"\n").within(|| "the output")
+    }
+}
+
+impl Line {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let line: Self = serde_json::from_str(text).within(|| "it is not a whole line of `splitfs splits --json`")?;
+        ensure!(line.pin.version == VERSION, "another release of splitfs wrote it; run `splitfs splits --json` again");
+        Ok(line)
+    }
+
+    /// A view whose only split is this one. `options` may repeat the plan's own, but not contradict them, and the
+    /// split must lie in `sources` if there are any.
+    pub(crate) fn open(self, options: &Options, sources: &[PathBuf]) -> Result<View> {
+        let Pin { kind, options: mut planned, source, segments, .. } = self.pin;
+        let header_is_open = !planned.contains_key("input_header") && !planned.contains_key("no_input_header");
+        for (name, value) in given(options)? {
+            let is_free = header_is_open && name.ends_with("input_header") && kind == Kind::Text;
+            if planned.insert(name.clone(), value.clone()) != Some(value) && !is_free {
+                let name = name.replace('_', "-");
+                return Err(Error::usage(format_args!(
+                    "the plan was not made with this --{name}; give it to `splitfs splits` instead"
+                )));
+            }
+        }
+        let is_outside = |place: &&Place| {
+            !sources.iter().any(|source| std::path::Path::new(&place.path).starts_with(&*source.to_string_lossy()))
+        };
+        if let Some(outside) = self.segments.iter().find(is_outside).filter(|_| !sources.is_empty()) {
+            return Err(Error::usage(format_args!(
+                "the plan is for {}, which is not in the sources given",
+                outside.path
+            )));
+        }
+        let reading: SourceOptions = serde_json::from_value(planned.clone().into())?;
+        let options =
+            Options { plan: serde_json::from_value(planned.into())?, rows: options.rows.clone(), source: reading };
+        let (source, request) = (open::restore(kind, source, &segments, &options.source)?, options.plan.request());
+        let plan = Plan { request, splits: [Split { segments, first_row: None }].into(), first: self.index };
+        Parts { roots: sources.into(), kind, source, options, revisited: false }
+            .assemble(plan.request.merge, |_| Ok(plan))
+    }
+}
