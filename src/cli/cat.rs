@@ -1,0 +1,76 @@
+//! `splitfs cat`
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use super::common::{self, Memory};
+use crate::error::{Context, Error, Result, ensure};
+use crate::view::saved::Line;
+use crate::view::{Options, View};
+use crate::{file, stats};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Tables, TFiles, logs or text, read end to end
+    #[arg(value_name = "SOURCE", required_unless_present = "plan")]
+    sources: Vec<PathBuf>,
+    /// Only this split; may be repeated
+    #[arg(long, value_name = "N")]
+    split: Vec<usize>,
+    /// Read the splits in these lines of `splits --json`, without planning again; - is standard input
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    #[command(flatten)]
+    memory: Memory,
+    #[command(flatten)]
+    view: Options,
+}
+
+pub(super) fn run(args: &Args) -> Result<()> {
+    args.memory.apply();
+    let wanted: BTreeSet<usize> = args.split.iter().copied().collect();
+    match &args.plan {
+        Some(plan) => from_plan(args, plan, &wanted)?,
+        None => from_sources(args, wanted)?,
+    }
+    log::info!("{}", stats::snapshot());
+    Ok(())
+}
+
+fn from_sources(args: &Args, wanted: BTreeSet<usize>) -> Result<()> {
+    let view = View::open(&args.sources, &args.view)?;
+    let count = view.split_count();
+    match wanted.last() {
+        None => view.write(0..count, common::stdout()?),
+        Some(last) if *last < count => view.write(wanted, common::stdout()?),
+        Some(last) => Err(Error::usage(format_args!("--split {last}: the plan has {count} splits, numbered from 0"))),
+    }
+}
+
+fn from_plan(args: &Args, path: &Path, wanted: &BTreeSet<usize>) -> Result<()> {
+    let input: Box<dyn BufRead> = if path == "-" {
+        Box::new(io::stdin().lock())
+    } else {
+        Box::new(BufReader::new(File::open(path).in_file(path)?))
+    };
+    let sources = args.sources.iter().map(|source| file::absolute(source)).collect::<Result<Vec<_>>>()?;
+    let (out, mut missing, mut any) = (common::stdout()?, wanted.clone(), false);
+    for (number, text) in (1..).zip(input.lines()) {
+        let place = || format!("{}: line {number}", if path == "-" { Path::new("the plan") } else { path }.display());
+        let text = text.within(place)?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        let Some(line) = (!text.is_empty()).then(|| Line::parse(text)).transpose().within(place)? else { continue };
+        if wanted.is_empty() || missing.remove(&line.index) {
+            let view = line.open(&args.view, &sources).within(place)?;
+            if std::mem::replace(&mut any, true) { view.write_rows(0..1, &out)? } else { view.write(0..1, &out)? }
+        }
+    }
+    if let Some(split) = missing.first() {
+        return Err(Error::usage(format_args!("--split {split}: the plan has no such line")));
+    }
+    // A job array that asks for a line past the end must not look as if it had read an empty split.
+    ensure!(any, "{}: the plan has no lines", path.display());
+    Ok(())
+}
