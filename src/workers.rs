@@ -147,14 +147,14 @@ mod tests {
             Ok(n)
         });
         assert!(outcome.is_ok());
-        assert_eq!(delivered, Vec::from_iter(0..500));
+        assert_eq!(delivered, (0..500).collect::<Vec<_>>());
     }
 
     #[test]
     fn the_earliest_error_follows_exactly_the_results_before_it() {
         let (delivered, outcome) = run(|n| if n >= 123 { Err(Error::data(n)) } else { Ok(n) });
         assert_eq!(outcome.unwrap_err().to_string(), "123");
-        assert_eq!(delivered, Vec::from_iter(0..123));
+        assert_eq!(delivered, (0..123).collect::<Vec<_>>());
     }
 
     #[test]

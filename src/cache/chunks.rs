@@ -165,6 +165,8 @@ impl Chunks {
     pub(super) fn forget(&self, unwanted: impl Fn(&Key) -> bool) {
         let mut state = self.state.lock();
         let keys: Vec<Key> = state.kept.iter().map(|(key, _)| *key).filter(unwanted).collect();
-        keys.iter().for_each(|key| state.remove(key));
+        for key in &keys {
+            state.remove(key);
+        }
     }
 }

@@ -184,7 +184,7 @@ fn raw_field(out: &mut Buffer, text: &[u8], (delimiter, quote): RawDialect) -> R
         _ if !special => out.extend(text),
         Some(quote) => {
             let parts: Vec<_> = text.split(|byte| *byte == quote).collect();
-            [&[quote][..], &parts.join(&[quote, quote][..]), &[quote]].iter().for_each(|part| out.extend(part));
+            out.extend(&[&[quote][..], &parts.join(&[quote, quote][..]), &[quote]].concat());
         }
         None => {
             return Err(Error::data(format_args!(

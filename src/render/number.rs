@@ -149,7 +149,9 @@ fn general<F: zmij::Float>(out: &mut Buffer, x: F, wide: f64, subnormal: bool, q
             f64::NEG_INFINITY => b"-Infinity",
             _ => b"NaN",
         };
-        [quote.as_slice(), name, quote.as_slice()].iter().for_each(|part| out.extend(part));
+        for part in [quote.as_slice(), name, quote.as_slice()] {
+            out.extend(part);
+        }
         return;
     }
     let mut buffer = zmij::Buffer::new();

@@ -171,7 +171,9 @@ impl Storage {
             let held = self.groups[place.0].columns[place.1].keys.as_deref().unwrap_or_default();
             let wanted: Vec<String> =
                 held.iter().filter(|key| keys.is_none_or(|keys| keys.contains(key))).cloned().collect();
-            unplaced.iter_mut().for_each(|unplaced| unplaced.retain(|key| !held.contains(key)));
+            if let Some(unplaced) = &mut unplaced {
+                unplaced.retain(|key| !held.contains(key));
+            }
             if !wanted.is_empty() {
                 parts.push(MapPart { map: stored(place, &[]), keys: Some(wanted) });
             }
