@@ -70,3 +70,15 @@ pub(crate) fn leading_mask(bytes: &[u8], test: impl Fn(Lanes) -> Matches) -> u64
     block[..bytes.len()].copy_from_slice(bytes);
     mask(&block, test) & ((1 << bytes.len()) - 1)
 }
+
+/// Asks for `data[at]` to be brought into the cache. `at` may be past the end.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(crate) fn prefetch(data: &[u8], at: usize) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is only a hint, and never faults, whatever the address.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(data.as_ptr().wrapping_add(at).cast());
+    }
+}

@@ -7,7 +7,7 @@
 mod chunks;
 mod handle;
 pub(crate) mod layout;
-mod saved;
+pub(crate) mod saved;
 
 use std::collections::HashMap;
 use std::sync::Arc;

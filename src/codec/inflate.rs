@@ -17,14 +17,19 @@ const HISTORY: usize = 32 << 10;
 const WINDOW: usize = 6 * HISTORY;
 
 /// Inflates one zlib stream that must fill `out` exactly.
-pub(crate) fn inflate_whole(stored: &[u8], out: &mut [u8]) -> Result<()> {
-    let len = out.len();
-    let progress = match Decoder::new(Format::Zlib).decompress(stored, out, true) {
-        Err(inflate::Error::BufferFull) => None,
-        outcome => Some(outcome.map_err(Error::data)?),
+pub(crate) fn inflate_whole(mut stored: &[u8], out: &mut [u8]) -> Result<()> {
+    // The checksum is computed after each call, so short calls let it find its input still in the cache.
+    const STEP: usize = 32 << 10;
+    let (mut decoder, len) = (Decoder::new(Format::Zlib), out.len());
+    let done = loop {
+        match decoder.decompress(&stored[..stored.len().min(STEP)], out, stored.len() <= STEP) {
+            Err(inflate::Error::BufferFull) => break false,
+            Err(error) => return Err(Error::data(error)),
+            Ok(progress) if progress.done || progress.consumed == 0 => break progress.done,
+            Ok(progress) => stored = &stored[progress.consumed..],
+        }
     };
-    let exact = progress.is_some_and(|progress| progress.done && progress.output.len() == len);
-    ensure!(exact, "it does not inflate to the {len} bytes that the index gives");
+    ensure!(done && decoder.total_out() == len as u64, "it does not inflate to the {len} bytes that the index gives");
     stats::BYTES_INFLATED.add(len);
     Ok(())
 }

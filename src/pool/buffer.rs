@@ -7,7 +7,7 @@ use std::{io, mem};
 use parking_lot::Mutex;
 
 /// Readable bytes that [`Buffer::padded`] has past the content, so that a vector load never needs a scalar tail.
-pub(crate) const PADDING: usize = 64;
+const PADDING: usize = 192;
 /// The allocator recycles smaller buffers well enough by itself.
 const POOLED: usize = 64 << 10;
 
@@ -99,6 +99,13 @@ impl Buffer {
         // SAFETY: `reserve` made `len + N` bytes valid, and `len` never exceeds the allocation by more than a
         // window, so the sum cannot wrap.
         unsafe { &mut *self.bytes.as_mut_ptr().add(self.len).cast() }
+    }
+
+    /// All the room after the content, which is at least `len` bytes.
+    #[inline(always)]
+    pub(crate) fn spare(&mut self, len: usize) -> &mut [u8] {
+        self.reserve(len);
+        &mut self.bytes[self.len..]
     }
 
     /// Adds `len` bytes, just written to the room or window, to the content.

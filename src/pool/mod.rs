@@ -19,7 +19,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::OnceLock;
 
-pub(crate) use buffer::{Buffer, PADDING};
+pub(crate) use buffer::Buffer;
 pub(crate) use frames::Frames;
 pub(crate) use turns::Turns;
 

@@ -14,7 +14,7 @@ use crate::codec::Position;
 use crate::error::{Error, Result};
 use crate::file::SourceFile;
 use crate::pool;
-use crate::row::{Batch, Column, Entry, Expr, Origin, Selection, Sink, Tuple};
+use crate::row::{Batch, Column, Entry, Expr, Origin, Selection, Sink, Tuples};
 use crate::split::{Piece, Pieces, Reader, Request, Segment, Span, Split, or_fail};
 use crate::tfile::{Page, PageRef, TFile};
 
@@ -95,15 +95,28 @@ struct Held<'a> {
     windows: Vec<Window>,
 }
 
-impl Held<'_> {
-    #[inline(always)]
-    fn push_row(&self, window: &Window, record: u64, batch: &mut Batch<'_>) -> Result<(), (Origin, Error)> {
-        let origin = Origin { segment: self.segment, at: Position::at(self.first_row + record) };
-        let tuple = |slot: usize| {
-            let Range { start, end } = window.pages[slot].value(record);
-            Tuple { buffer: window.buffer + slot as u32, start, end }
-        };
-        self.projection.selection.push_row(tuple, origin, batch).map_err(|error| (origin, error))
+impl<'a> Held<'a> {
+    /// Adds `records`, which must lie in `window`. `slots` is only working memory.
+    #[inline]
+    fn push_rows(
+        &self,
+        window: &'a Window,
+        records: Range<u64>,
+        slots: &mut Vec<Tuples<'a>>,
+        batch: &mut Batch<'_>,
+    ) -> Result<(), (Origin, Error)> {
+        let origin = |record| Origin { segment: self.segment, at: Position::at(self.first_row + record) };
+        slots.clear();
+        slots.extend(
+            window
+                .pages
+                .iter()
+                .zip(window.buffer..)
+                .map(|(page, buffer)| Tuples { buffer, places: page.values_from(records.start) }),
+        );
+        batch.origins.extend(records.clone().map(origin));
+        let pushed = self.projection.selection.push_rows(slots, (records.end - records.start) as usize, batch);
+        pushed.map_err(|(row, error)| (origin(records.start + row as u64), error))
     }
 }
 
@@ -193,7 +206,11 @@ impl UnionReader {
         let mut pages = wanted.iter().map(PageRef::try_load).collect::<Result<Vec<_>>>()?;
         let mut ends: Vec<u64> = wanted.iter().map(|page| page.records.end).collect();
         let mut room = pool::budget().blocks_per_scan().saturating_sub(wanted.iter().map(PageRef::weight).sum());
-        while pages.iter().any(Option::is_none) {
+        // Going further ahead than the other workers can use would only touch more fresh memory.
+        for _ in 0..wanted.len().max(pool::budget().threads - 1) {
+            if pages.iter().all(Option::is_some) {
+                break;
+            }
             // A failure ahead is for the piece that needs that page to report.
             let soonest = (0..ends.len()).min_by_key(|slot| ends[*slot]).filter(|slot| ends[*slot] < horizon);
             let ahead = soonest.and_then(|slot| Some((slot, tfiles[slot].page_of(ends[slot], self.page_limit).ok()?)));
@@ -310,16 +327,16 @@ impl Reader for UnionReader {
             Rows::Stored { horizon } => {
                 let records = span.range.start.offset..span.range.end.offset;
                 let held = self.hold(split, span.segment, records, horizon, &mut buffers)?;
-                let mut batch = batch_of([&held].into_iter());
+                let (mut batch, mut slots) = (batch_of([&held].into_iter()), Vec::new());
+                let step = held.projection.selection.batch_rows();
                 for window in &held.windows {
-                    for record in window.records.clone() {
-                        held.push_row(window, record, &mut batch).map_err(placed)?;
-                        if batch.is_full() {
-                            batch.deliver(sink, place)?;
-                        }
+                    for start in window.records.clone().step_by(step) {
+                        let records = start..(start + step as u64).min(window.records.end);
+                        held.push_rows(window, records, &mut slots, &mut batch).map_err(placed)?;
+                        batch.deliver(sink, place)?;
                     }
                 }
-                batch.deliver(sink, place)
+                Ok(())
             }
             Rows::Merged(rows) => {
                 let mut ranges: Vec<Option<Range<u64>>> = vec![None; split.segments.len()];
@@ -330,12 +347,12 @@ impl Reader for UnionReader {
                     records.map(|records| self.hold(split, number, records, 0, &mut buffers)).transpose()
                 };
                 let held = ranges.into_iter().enumerate().map(hold).collect::<Result<Vec<_>>>()?;
-                let mut batch = batch_of(held.iter().flatten());
+                let (mut batch, mut slots) = (batch_of(held.iter().flatten()), Vec::new());
                 for (held, record) in
                     rows.iter().filter_map(|(segment, record)| Some((held[*segment].as_ref()?, *record)))
                 {
                     let window = &held.windows[held.windows.partition_point(|window| window.records.end <= record)];
-                    held.push_row(window, record, &mut batch).map_err(placed)?;
+                    held.push_rows(window, record..record + 1, &mut slots, &mut batch).map_err(placed)?;
                     if batch.is_full() {
                         batch.deliver(sink, place)?;
                     }

@@ -83,7 +83,7 @@ impl Prefix {
     /// the block and the last 7 the offset in it.
     #[inline(always)]
     fn write_id(&self, out: &mut Buffer, at: Position) {
-        let Some(file) = self.file else { return number::unsigned(out, at.offset) };
+        let Some(file) = self.file else { return number::integer(out, at.offset as i64) };
         let place = (u128::from(at.block) << 28) + u128::from(at.offset);
         let mut head = number::hex(file << 40 | ((place >> 64) as u64) << 28);
         head[6] = b'-';

@@ -9,6 +9,22 @@ use crate::error::{Error, Result, excerpt};
 use crate::pool::Buffer;
 use crate::simd::{self, Lanes, Matches};
 
+#[inline(always)]
+pub(super) fn special_in_tsv(lanes: Lanes) -> Matches {
+    lanes.at_most(b'\r') | lanes.equal(b'\\')
+}
+
+#[inline(always)]
+pub(super) fn special_in_csv(lanes: Lanes) -> Matches {
+    lanes.equal(b',') | lanes.equal(b'"') | lanes.equal(b'\n') | lanes.equal(b'\r')
+}
+
+/// Includes all that is not ASCII, which has to be checked.
+#[inline(always)]
+pub(super) fn special_in_json(lanes: Lanes) -> Matches {
+    lanes.not_plain_ascii() | lanes.equal(b'"') | lanes.equal(b'\\')
+}
+
 /// Appends `data[range]` if it has no `special` byte, and says whether it did. It may refuse near the end of `data`.
 #[inline(always)]
 fn copy_if_clean(out: &mut Buffer, data: &[u8], range: Range<usize>, special: impl Fn(Lanes) -> Matches) -> bool {
@@ -107,15 +123,11 @@ pub(super) fn verbatim(out: &mut Buffer, data: &[u8], range: Range<usize>) {
 
 #[inline(always)]
 pub(super) fn tsv(out: &mut Buffer, data: &[u8], range: Range<usize>) {
-    #[inline(always)]
-    fn special(lanes: Lanes) -> Matches {
-        lanes.at_most(b'\r') | lanes.equal(b'\\')
-    }
     #[inline(never)]
     fn carefully(out: &mut Buffer, data: &[u8], range: Range<usize>) {
-        translate(out, data, range, &TSV, special);
+        translate(out, data, range, &TSV, special_in_tsv);
     }
-    if !copy_if_clean(out, data, range.clone(), special) {
+    if !copy_if_clean(out, data, range.clone(), special_in_tsv) {
         carefully(out, data, range);
     }
 }
@@ -123,10 +135,6 @@ pub(super) fn tsv(out: &mut Buffer, data: &[u8], range: Range<usize>) {
 /// A field that is quoted only if it must be: if it is empty, or reads like `null`, or holds a special byte.
 #[inline(always)]
 pub(super) fn csv(out: &mut Buffer, data: &[u8], range: Range<usize>, null: &[u8]) {
-    #[inline(always)]
-    fn special(lanes: Lanes) -> Matches {
-        lanes.equal(b',') | lanes.equal(b'"') | lanes.equal(b'\n') | lanes.equal(b'\r')
-    }
     #[inline(never)]
     fn carefully(out: &mut Buffer, data: &[u8], range: Range<usize>, null: &[u8]) {
         let text = &data[range.clone()];
@@ -134,7 +142,7 @@ pub(super) fn csv(out: &mut Buffer, data: &[u8], range: Range<usize>, null: &[u8
         if unpadded
             && !text.is_empty()
             && text != null
-            && text.chunks(64).all(|part| simd::leading_mask(part, special) == 0)
+            && text.chunks(64).all(|part| simd::leading_mask(part, special_in_csv) == 0)
         {
             return out.extend(text);
         }
@@ -144,7 +152,7 @@ pub(super) fn csv(out: &mut Buffer, data: &[u8], range: Range<usize>, null: &[u8
     }
     let len = range.end - range.start;
     let like_null = len == 0 || len == null.len() && data[range.clone()] == *null;
-    if like_null || !copy_if_clean(out, data, range.clone(), special) {
+    if like_null || !copy_if_clean(out, data, range.clone(), special_in_csv) {
         carefully(out, data, range, null);
     }
 }
@@ -165,9 +173,7 @@ pub(super) fn json(out: &mut Buffer, data: &[u8], range: Range<usize>) -> Result
         Ok(())
     }
     out.push(b'"');
-    if !copy_if_clean(out, data, range.clone(), |lanes| {
-        lanes.not_plain_ascii() | lanes.equal(b'"') | lanes.equal(b'\\')
-    }) {
+    if !copy_if_clean(out, data, range.clone(), special_in_json) {
         carefully(out, data, range)?;
     }
     out.push(b'"');

@@ -5,18 +5,18 @@
 mod added;
 mod escape;
 mod number;
+mod rows;
 mod shape;
+mod style;
 mod value;
-
-use std::io::Write;
 
 pub(crate) use added::{Added, Prefix};
 use shape::{Shape, Snippet};
-use value::{Csv, Json, Nesting, Pig, Spelling, Style, Tsv, Writer};
+use style::{Csv, Json, Pig, Spelling, Style, Tsv};
 
 use crate::error::{Error, Result};
 use crate::pool::Buffer;
-use crate::row::{Batch, Column, Run, Sink, datum};
+use crate::row::{Column, Sink};
 use crate::split::Location;
 
 /// How rows are written.
@@ -173,7 +173,7 @@ impl Renderer {
 
     /// A sink that appends rows to `out`. `prefixes` has one for each segment, or none if no column is added.
     pub(crate) fn sink<'a>(&'a self, prefixes: &'a [Prefix], out: &'a mut Buffer) -> impl Sink + 'a {
-        Rendering { renderer: self, prefixes, out, writer: Writer::new(&self.spelling) }
+        rows::Rendering::new(self, prefixes, out)
     }
 }
 
@@ -194,91 +194,4 @@ fn raw_field(out: &mut Buffer, text: &[u8], (delimiter, quote): RawDialect) -> R
         }
     }
     Ok(delimiter)
-}
-
-struct Rendering<'a> {
-    renderer: &'a Renderer,
-    prefixes: &'a [Prefix],
-    out: &'a mut Buffer,
-    writer: Writer<'a>,
-}
-
-/// Each row's runs.
-fn rows<'b>(batch: &'b Batch<'_>) -> impl Iterator<Item = &'b [Run]> {
-    batch.runs.split_inclusive(|run| run.ends_row)
-}
-
-/// `done` counts the rows that were written whole.
-#[inline(never)]
-fn write_rows<S: Style>(
-    renderer: &Renderer,
-    prefixes: &[Prefix],
-    batch: &Batch<'_>,
-    writer: &mut Writer<'_>,
-    out: &mut Buffer,
-    done: &mut usize,
-) -> Result<()> {
-    let json = S::NESTING == Nesting::Json;
-    for (runs, origin) in rows(batch).zip(&batch.origins) {
-        match prefixes.get(origin.segment) {
-            Some(prefix) => prefix.write(out, origin.at),
-            None if json => out.push(b'{'),
-            None => {}
-        }
-        let mut column = 0;
-        for run in runs {
-            let (data, mut at) = (batch.data(run), run.start());
-            for _ in 0..run.count {
-                if json {
-                    match renderer.keys.get(column) {
-                        Some(key) => key.write(out),
-                        None => write_position_key(out, column),
-                    }
-                }
-                at = writer.value::<S>(out, data, at, || renderer.shape.field(column), 0)?;
-                out.push(S::DELIMITER);
-                column += 1;
-            }
-            run.check_end(at)?;
-        }
-        out.truncate(out.len() - 1);
-        out.extend(if json { b"}\n" } else { b"\n" });
-        *done += 1;
-    }
-    Ok(())
-}
-
-/// `"$7":`, for a field of text that has no name.
-#[inline(never)]
-fn write_position_key(out: &mut Buffer, column: usize) {
-    out.extend(b"\"$");
-    number::unsigned(out, column as u64);
-    out.extend(b"\":");
-}
-
-fn write_raw(prefixes: &[Prefix], batch: &Batch<'_>, out: &mut Buffer, done: &mut usize) -> Result<()> {
-    for (run, origin) in batch.runs.iter().zip(&batch.origins) {
-        if let Some(prefix) = prefixes.get(origin.segment) {
-            prefix.write(out, origin.at);
-        }
-        let data = batch.data(run);
-        out.write_all(&data[datum::content(data, run.start())?])?;
-        *done += 1;
-    }
-    Ok(())
-}
-
-impl Sink for Rendering<'_> {
-    fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)> {
-        let Self { renderer, prefixes, out, writer } = self;
-        let mut done = 0;
-        let outcome = match renderer.format {
-            Format::Tsv => write_rows::<Tsv>(renderer, prefixes, batch, writer, out, &mut done),
-            Format::Csv => write_rows::<Csv>(renderer, prefixes, batch, writer, out, &mut done),
-            Format::Jsonl => write_rows::<Json>(renderer, prefixes, batch, writer, out, &mut done),
-            Format::Pig => write_rows::<Pig>(renderer, prefixes, batch, writer, out, &mut done),
-            Format::Raw => write_raw(prefixes, batch, out, &mut done),
-        };
-        outcome.map_err(|error| (done, error))
-    }
 }

@@ -13,58 +13,60 @@ const ZEROS: u64 = u64::from_le_bytes([b'0'; 8]);
 /// The eight digits of `n`, one in each byte, the first in the lowest.
 #[inline(always)]
 fn spread(n: u64) -> u64 {
+    static FOURS: [u32; 1 << 14] = {
+        let (mut table, mut n) = ([0; 1 << 14], 0);
+        while n < 10_000 {
+            table[n as usize] = n / 1000 | (n / 100 % 10) << 8 | (n / 10 % 10) << 16 | (n % 10) << 24;
+            n += 1;
+        }
+        table
+    };
     let high = (n * 109_951_163) >> 40;
-    let fours = high | (n - high * 10_000) << 32;
-    let high = ((fours * 10_486) >> 20) & 0x7F_0000_007F;
-    let twos = high | (fours - high * 100) << 16;
-    let high = ((twos * 103) >> 10) & 0x000F_000F_000F_000F;
-    high | (twos - high * 10) << 8
+    let four = |n: u64| u64::from(FOURS[n as usize % FOURS.len()]);
+    four(high) | four(n - high * 10_000) << 32
 }
 
+/// Room for any number that the short cuts write.
+pub(super) type Window = [u8; 32];
+
 #[inline(always)]
-fn store(window: &mut [u8; 32], at: usize, digits: u64) {
+fn store(window: &mut Window, at: usize, digits: u64) {
     window[at..at + 8].copy_from_slice(&(digits | ZEROS).to_le_bytes());
 }
 
 /// Writes `n`, which has at most eight digits, at `at`. Returns where it ends.
 #[inline(always)]
-fn leading(window: &mut [u8; 32], at: usize, n: u64) -> usize {
+fn leading(window: &mut Window, at: usize, n: u64) -> usize {
     let digits = spread(n);
     let zeros = (digits | 1 << 56).trailing_zeros() / 8;
     store(window, at, digits >> (8 * zeros));
     at + 8 - zeros as usize
 }
 
+/// Returns the length, as do the other functions that take a window.
 #[inline(always)]
-fn magnitude(out: &mut Buffer, negative: bool, n: u64) {
-    let window = out.window();
+pub(super) fn short_integer(window: &mut Window, n: i64) -> usize {
     window[0] = b'-';
-    let mut at = usize::from(negative);
+    let (mut at, n) = (usize::from(n < 0), n.unsigned_abs());
     if n < EIGHT_DIGITS {
-        at = leading(window, at, n);
+        return leading(window, at, n);
+    }
+    let high = n / EIGHT_DIGITS;
+    if high < EIGHT_DIGITS {
+        at = leading(window, at, high);
     } else {
-        let high = n / EIGHT_DIGITS;
-        if high < EIGHT_DIGITS {
-            at = leading(window, at, high);
-        } else {
-            at = leading(window, at, high / EIGHT_DIGITS);
-            store(window, at, spread(high % EIGHT_DIGITS));
-            at += 8;
-        }
-        store(window, at, spread(n % EIGHT_DIGITS));
+        at = leading(window, at, high / EIGHT_DIGITS);
+        store(window, at, spread(high % EIGHT_DIGITS));
         at += 8;
     }
-    out.advance(at);
+    store(window, at, spread(n % EIGHT_DIGITS));
+    at + 8
 }
 
 #[inline(always)]
 pub(super) fn integer(out: &mut Buffer, n: i64) {
-    magnitude(out, n < 0, n.unsigned_abs());
-}
-
-#[inline(always)]
-pub(super) fn unsigned(out: &mut Buffer, n: u64) {
-    magnitude(out, false, n);
+    let len = short_integer(out.window(), n);
+    out.advance(len);
 }
 
 /// The sixteen hexadecimal digits of `n`.
@@ -82,14 +84,13 @@ pub(super) fn hex(n: u64) -> [u8; 16] {
 
 /// Writes `whole.fraction`, where the fraction is in hundred-millionths and loses its trailing zeros.
 #[inline(always)]
-fn fixed(out: &mut Buffer, negative: bool, whole: u64, fraction: u64) {
-    let window = out.window();
+fn fixed(window: &mut Window, negative: bool, whole: u64, fraction: u64) -> usize {
     window[0] = b'-';
     let point = leading(window, usize::from(negative), whole);
     window[point] = b'.';
     let digits = spread(fraction);
     store(window, point + 1, digits);
-    out.advance(point + 9 - (digits | 1).leading_zeros() as usize / 8);
+    point + 9 - (digits | 1).leading_zeros() as usize / 8
 }
 
 /// Where Java prints without an exponent.
@@ -97,24 +98,24 @@ const PLAIN: std::ops::Range<f64> = 1e-3..1e7;
 /// Adding this to a double in `0..2^52` rounds it, and leaves the integer in the low bits.
 const ROUNDER: f64 = (1u64 << 52) as f64;
 
-/// Writes a finite or non-finite double. `quote` goes around the latter, if it is given.
+/// Writes a double, if it is a short decimal.
 #[inline(always)]
 #[expect(clippy::float_cmp, reason = "the question is whether the digits read back as exactly this value")]
-pub(super) fn double(out: &mut Buffer, x: f64, quote: Option<u8>) {
+pub(super) fn short_double(window: &mut Window, x: f64) -> Option<usize> {
     // Prices, durations and coordinates are short decimals. A decimal of at most 15 digits that reads back as `x`
     // is the only one that does, so it is the shortest; and dividing two exact doubles is exactly reading it back.
     let size = x.abs();
     let rounded = size * 1e8 + ROUNDER;
     if PLAIN.contains(&size) && (rounded - ROUNDER) / 1e8 == size {
         let scaled = rounded.to_bits() - ROUNDER.to_bits();
-        return fixed(out, x < 0.0, scaled / EIGHT_DIGITS, scaled % EIGHT_DIGITS);
+        return Some(fixed(window, x < 0.0, scaled / EIGHT_DIGITS, scaled % EIGHT_DIGITS));
     }
-    general(out, x, x, x.is_subnormal(), quote);
+    None
 }
 
 #[inline(always)]
 #[expect(clippy::float_cmp, reason = "the question is whether the digits read back as exactly this value")]
-pub(super) fn float(out: &mut Buffer, x: f32, quote: Option<u8>) {
+pub(super) fn short_float(window: &mut Window, x: f32) -> Option<usize> {
     // The same, with the 6 digits that a float is sure to tell apart. By binary exponent, from 2^-10 up to 2^19,
     // this is the most decimal places whose step is still wider than the float's.
     const PLACES: [(f64, u64); 30] = {
@@ -134,10 +135,27 @@ pub(super) fn float(out: &mut Buffer, x: f32, quote: Option<u8>) {
         let rounded = size * scale + ROUNDER;
         if ((rounded - ROUNDER) / scale) as f32 == x.abs() && size >= PLAIN.start {
             let scaled = (rounded.to_bits() - ROUNDER.to_bits()) * rest;
-            return fixed(out, x < 0.0, scaled / EIGHT_DIGITS, scaled % EIGHT_DIGITS);
+            return Some(fixed(window, x < 0.0, scaled / EIGHT_DIGITS, scaled % EIGHT_DIGITS));
         }
     }
-    general(out, x, f64::from(x), x.is_subnormal(), quote);
+    None
+}
+
+/// Writes any double. `quote` goes around one that is not finite, if it is given.
+#[inline(always)]
+pub(super) fn double(out: &mut Buffer, x: f64, quote: Option<u8>) {
+    match short_double(out.window(), x) {
+        Some(len) => out.advance(len),
+        None => general(out, x, x, x.is_subnormal(), quote),
+    }
+}
+
+#[inline(always)]
+pub(super) fn float(out: &mut Buffer, x: f32, quote: Option<u8>) {
+    match short_float(out.window(), x) {
+        Some(len) => out.advance(len),
+        None => general(out, x, f64::from(x), x.is_subnormal(), quote),
+    }
 }
 
 /// Any number `x`, whose exact value is `wide`.

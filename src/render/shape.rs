@@ -1,17 +1,19 @@
 //! A schema as JSON needs it: the names of record fields, ready to be copied.
 
-use crate::pool::{Buffer, PADDING};
+use crate::pool::Buffer;
 use crate::row::{Column, Type};
 
-/// Bytes that are written often, padded so that short ones take one fixed-size copy.
+/// Bytes that are written often. Short ones take one fixed-size copy.
 pub(super) struct Snippet {
+    head: [u8; 32],
     bytes: Vec<u8>,
     len: usize,
 }
 
 impl Snippet {
     pub(super) fn new(bytes: &[u8]) -> Self {
-        Self { bytes: [bytes, &[0; PADDING]].concat(), len: bytes.len() }
+        let head = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        Self { head, bytes: bytes.to_vec(), len: bytes.len() }
     }
 
     /// `"name":`
@@ -19,9 +21,21 @@ impl Snippet {
         Self::new(format!("{}:", serde_json::Value::from(name)).as_bytes())
     }
 
+    /// The bytes and their length, if they fit one fixed-size copy.
+    #[inline(always)]
+    pub(super) fn short(&self) -> Option<(&[u8; 32], usize)> {
+        (self.len <= self.head.len()).then_some((&self.head, self.len))
+    }
+
     #[inline(always)]
     pub(super) fn write(&self, out: &mut Buffer) {
-        out.extend_from(&self.bytes, 0, self.len);
+        match self.short() {
+            Some((head, len)) => {
+                *out.window() = *head;
+                out.advance(len);
+            }
+            None => out.extend(&self.bytes),
+        }
     }
 }
 

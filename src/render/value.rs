@@ -1,4 +1,4 @@
-//! One datum as text. The formats differ in little, so each is a [`Style`] over the same code.
+//! Any datum as text, in any [`Style`].
 
 use std::io::Write;
 use std::ops::Range;
@@ -6,85 +6,14 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 
+use super::number;
 use super::shape::Shape;
-use super::{escape, number};
+use super::style::{Json, Nesting, Pig, Spelling, Style};
 use crate::error::{Error, Result, ensure};
 use crate::limits;
 use crate::pool::Buffer;
 use crate::row::Value;
 use crate::row::datum::{self, payload};
-
-/// How a format writes values that hold other values.
-#[derive(PartialEq, Eq)]
-pub(super) enum Nesting {
-    Json,
-    /// As JSON, which is then written like any other text.
-    JsonAsText,
-    Pig,
-}
-
-pub(super) trait Style {
-    const NESTING: Nesting;
-    const DELIMITER: u8;
-
-    fn text(out: &mut Buffer, data: &[u8], range: Range<usize>, spelling: &Spelling) -> Result<()>;
-}
-
-pub(super) struct Tsv;
-pub(super) struct Csv;
-pub(super) struct Json;
-pub(super) struct Pig;
-
-impl Style for Tsv {
-    const NESTING: Nesting = Nesting::JsonAsText;
-    const DELIMITER: u8 = b'\t';
-
-    #[inline(always)]
-    fn text(out: &mut Buffer, data: &[u8], range: Range<usize>, _: &Spelling) -> Result<()> {
-        escape::tsv(out, data, range);
-        Ok(())
-    }
-}
-
-impl Style for Csv {
-    const NESTING: Nesting = Nesting::JsonAsText;
-    const DELIMITER: u8 = b',';
-
-    #[inline(always)]
-    fn text(out: &mut Buffer, data: &[u8], range: Range<usize>, spelling: &Spelling) -> Result<()> {
-        escape::csv(out, data, range, &spelling.null);
-        Ok(())
-    }
-}
-
-impl Style for Json {
-    const NESTING: Nesting = Nesting::Json;
-    const DELIMITER: u8 = b',';
-
-    #[inline(always)]
-    fn text(out: &mut Buffer, data: &[u8], range: Range<usize>, _: &Spelling) -> Result<()> {
-        escape::json(out, data, range)
-    }
-}
-
-impl Style for Pig {
-    const NESTING: Nesting = Nesting::Pig;
-    const DELIMITER: u8 = b'\t';
-
-    #[inline(always)]
-    fn text(out: &mut Buffer, data: &[u8], range: Range<usize>, _: &Spelling) -> Result<()> {
-        escape::verbatim(out, data, range);
-        Ok(())
-    }
-}
-
-/// The user's choices.
-#[derive(Default)]
-pub(super) struct Spelling {
-    pub(super) null: Vec<u8>,
-    pub(super) base64_in_json: bool,
-    pub(super) base64_elsewhere: bool,
-}
 
 struct MapEntry {
     /// The key's first bytes, which settle most comparisons.

@@ -17,7 +17,7 @@ pub(crate) struct Origin {
 }
 
 /// Datums that lie end to end in one buffer, and are neighbours in a row.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Run {
     pub(super) buffer: u32,
     pub(super) start: u32,
@@ -37,11 +37,11 @@ impl Run {
     /// Checks the offset that reading the datums ended at. They are read from the whole buffer, for speed.
     #[inline(always)]
     pub(crate) fn check_end(&self, at: usize) -> Result<()> {
-        match at.cmp(&(self.end as usize)) {
-            std::cmp::Ordering::Greater => Err(datum::cut_short()),
-            std::cmp::Ordering::Less if self.exact => Err(Error::data("stray bytes follow the last value of a row")),
-            _ => Ok(()),
+        let end = self.end as usize;
+        if at == end || at < end && !self.exact {
+            return Ok(());
         }
+        Err(if at > end { datum::cut_short() } else { Error::data("stray bytes follow the last value of a row") })
     }
 }
 
@@ -53,13 +53,13 @@ pub(crate) struct Batch<'a> {
     pub(super) scratch: Buffer,
     pub(crate) runs: Vec<Run>,
     pub(crate) origins: Vec<Origin>,
-    /// Room for [`Selection`](super::Selection) to note where a row's fields start.
-    pub(super) offsets: Vec<usize>,
+    /// Room for [`Selection`](super::Selection) to note where the rows' fields start.
+    pub(super) offsets: Vec<u32>,
 }
 
 impl<'a> Batch<'a> {
     /// Few enough runs that they and their data stay in the first levels of cache.
-    const RUNS: usize = 512;
+    pub(super) const RUNS: usize = 192;
 
     /// `buffers` should be [padded](Buffer::padded). The first has the number 1.
     pub(crate) fn new(buffers: impl IntoIterator<Item = &'a [u8]>) -> Self {

@@ -11,9 +11,9 @@ mod select;
 pub(crate) mod syntax;
 mod value;
 
-pub(crate) use batch::{Batch, Origin, Run, Sink};
+pub(crate) use batch::{Batch, Origin, Sink};
 pub(crate) use projection::{Entry, SOURCE_TABLE};
 pub use schema::{Column, Type};
 pub(crate) use schema::{parse_schema, schema_text};
-pub(crate) use select::{Expr, MapPart, Selection, Tuple};
+pub(crate) use select::{Expr, MapPart, PackedPlace, Place, Selection, Tuples};
 pub use value::{Entries, Items, Value};

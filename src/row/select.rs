@@ -6,9 +6,10 @@
 
 use std::ops::Range;
 
-use super::batch::{Batch, Origin, Run};
+use super::batch::{Batch, Run};
 use super::datum::{self, Container};
 use crate::error::{Error, Result};
+use crate::limits;
 use crate::pool::Buffer;
 
 /// How to get one output value.
@@ -54,12 +55,36 @@ impl Expr {
     }
 }
 
-/// Where a stored tuple lies, header included, in one of a batch's buffers.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tuple {
-    pub(crate) buffer: u32,
+/// Where something lies in a buffer. It packs into bytes, so that a list of places can itself be kept in a buffer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Place {
     pub(crate) start: u32,
     pub(crate) end: u32,
+}
+
+pub(crate) type PackedPlace = [u8; 8];
+
+impl From<&PackedPlace> for Place {
+    #[inline(always)]
+    fn from(packed: &PackedPlace) -> Self {
+        let both = u64::from_le_bytes(*packed);
+        Self { start: both as u32, end: (both >> 32) as u32 }
+    }
+}
+
+impl Place {
+    #[inline(always)]
+    pub(crate) fn pack(range: &Range<usize>) -> PackedPlace {
+        ((range.end as u64) << 32 | range.start as u64).to_le_bytes()
+    }
+}
+
+/// One slot's tuples for some rows, headers included.
+#[derive(Clone, Copy)]
+pub(crate) struct Tuples<'a> {
+    /// The batch's number for the buffer that they are in.
+    pub(crate) buffer: u32,
+    pub(crate) places: &'a [PackedPlace],
 }
 
 #[derive(Debug)]
@@ -79,7 +104,7 @@ struct Slot {
     width: usize,
     /// The last column whose start must be found.
     reach: usize,
-    /// Where this slot's column starts are kept in `Batch::offsets`.
+    /// The first of this slot's columns in `Batch::offsets`.
     base: usize,
 }
 
@@ -89,8 +114,6 @@ pub(crate) struct Selection {
     slots: Vec<Slot>,
     steps: Vec<Step>,
     offsets: usize,
-    /// Every step is a slot's whole tuple, in slot order: the common case, and the quickest.
-    whole: bool,
 }
 
 impl Selection {
@@ -123,65 +146,81 @@ impl Selection {
             Slot { header: [datum::TUPLE, a, b, c, d], width, reach, base: offsets - reach - 1 }
         };
         let slots: Vec<Slot> = widths.iter().zip(reach).map(slot).collect();
-        let is_whole = |(at, step): (usize, &Step)| matches!(step, Step::Stored { slot, columns } if *slot == at && *columns == (0..widths[at]));
-        let whole = steps.len() == slots.len() && steps.iter().enumerate().all(is_whole);
-        Self { slots, steps, offsets, whole }
+        Self { slots, steps, offsets }
     }
 
-    /// Adds a row to `batch`. `tuple` gives each slot's stored tuple.
-    #[inline(always)]
-    pub(crate) fn push_row(&self, tuple: impl Fn(usize) -> Tuple, origin: Origin, batch: &mut Batch<'_>) -> Result<()> {
-        if self.whole {
-            for (number, slot) in self.slots.iter().enumerate() {
-                let tuple = tuple(number);
-                let start = slot.first_column(batch.buffers[tuple.buffer as usize], tuple)? as u32;
-                let (count, ends_row) = (slot.width as u32, number + 1 == self.slots.len());
-                batch.runs.push(Run { buffer: tuple.buffer, start, end: tuple.end, count, exact: true, ends_row });
-            }
-        } else {
-            self.push_steps(&tuple, batch)?;
-        }
-        batch.origins.push(origin);
-        Ok(())
+    /// How many rows make a batch.
+    pub(crate) fn batch_rows(&self) -> usize {
+        (Batch::RUNS / self.steps.len().max(self.offsets)).max(4)
     }
 
-    #[inline(always)]
-    fn push_steps(&self, tuple: &impl Fn(usize) -> Tuple, batch: &mut Batch<'_>) -> Result<()> {
+    /// Adds rows to `batch`, whose stored tuples are in `slots`. An error comes with its row's number among them.
+    ///
+    /// It works on one column of all the rows at a time: those loops are short, and no row waits for another.
+    #[inline]
+    pub(crate) fn push_rows(
+        &self,
+        slots: &[Tuples<'_>],
+        count: usize,
+        batch: &mut Batch<'_>,
+    ) -> Result<(), (usize, Error)> {
         let Batch { buffers, scratch, runs, offsets, .. } = batch;
-        if offsets.len() < self.offsets {
-            offsets.resize(self.offsets, 0);
+        if offsets.len() < self.offsets * count {
+            offsets.resize(self.offsets * count, 0);
         }
-        let data = |slot: usize| &buffers[tuple(slot).buffer as usize][..tuple(slot).end as usize];
-        for (number, slot) in self.slots.iter().enumerate() {
-            let (data, mut at) = (data(number), slot.first_column(data(number), tuple(number))?);
-            offsets[slot.base] = at;
-            for offset in &mut offsets[slot.base + 1..=slot.base + slot.reach] {
-                at = datum::skip(data, at)?;
-                *offset = at;
+        for (slot, tuples) in self.slots.iter().zip(slots) {
+            let data = buffers[tuples.buffer as usize];
+            let (mut column, mut later) = offsets[slot.base * count..][..(slot.reach + 1) * count].split_at_mut(count);
+            for (row, (offset, place)) in column.iter_mut().zip(tuples.places).enumerate() {
+                *offset = slot.first_column(data, Place::from(place)).map_err(|error| (row, error))?;
+            }
+            while let Some(next) = later.split_off_mut(..count).filter(|next| !next.is_empty()) {
+                for (row, (end, start)) in next.iter_mut().zip(&*column).enumerate() {
+                    *end = datum::skip(data, *start as usize).map_err(|error| (row, error))? as u32;
+                }
+                column = next;
             }
         }
-        let stored = |slot: usize, column: usize| (data(slot), offsets[self.slots[slot].base + column]);
+        let (first, width) = (runs.len(), self.steps.len());
+        runs.resize(first + count * width, Run::default());
         for (number, step) in self.steps.iter().enumerate() {
-            let ends_row = number + 1 == self.steps.len();
-            runs.push(match step {
+            let (ends_row, runs) =
+                (number + 1 == width, runs[first..].chunks_exact_mut(width).map(|row| &mut row[number]));
+            match step {
                 Step::Stored { slot, columns } => {
-                    let (Tuple { buffer, end, .. }, start) = (tuple(*slot), stored(*slot, columns.start).1 as u32);
-                    let exact = columns.end == self.slots[*slot].width;
-                    Run { buffer, start, end, count: columns.len() as u32, exact, ends_row }
-                }
-                Step::Built(exprs) => {
-                    let start = scratch.len() as u32;
-                    exprs.iter().try_for_each(|expr| build(expr, &stored, scratch))?;
-                    Run {
-                        buffer: 0,
-                        start,
-                        end: scratch.len() as u32,
-                        count: exprs.len() as u32,
-                        exact: true,
-                        ends_row,
+                    let (Tuples { buffer, places }, Slot { base, width, .. }) = (slots[*slot], &self.slots[*slot]);
+                    let (starts, exact) = (&offsets[(base + columns.start) * count..], columns.end == *width);
+                    for ((run, &start), place) in runs.zip(starts).zip(places) {
+                        *run = Run {
+                            buffer,
+                            start,
+                            end: Place::from(place).end,
+                            count: columns.len() as u32,
+                            exact,
+                            ends_row,
+                        };
                     }
                 }
-            });
+                Step::Built(exprs) => {
+                    for (row, run) in runs.enumerate() {
+                        let stored = |slot: usize, column: usize| {
+                            let (Tuples { buffer, places }, base) = (slots[slot], self.slots[slot].base);
+                            let data = &buffers[buffer as usize][..Place::from(&places[row]).end as usize];
+                            (data, offsets[(base + column) * count + row] as usize)
+                        };
+                        let start = scratch.len() as u32;
+                        exprs
+                            .iter()
+                            .try_for_each(|expr| build(expr, &stored, scratch))
+                            .map_err(|error| (row, error))?;
+                        if scratch.len() > limits::RENDERED_BYTES {
+                            return Err((row, Error::data("the selected columns are over the limit on a row's size")));
+                        }
+                        let (end, count) = (scratch.len() as u32, exprs.len() as u32);
+                        *run = Run { buffer: 0, start, end, count, exact: true, ends_row };
+                    }
+                }
+            }
         }
         Ok(())
     }
@@ -189,10 +228,10 @@ impl Selection {
 
 impl Slot {
     #[inline(always)]
-    fn first_column(&self, data: &[u8], tuple: Tuple) -> Result<usize> {
+    fn first_column(&self, data: &[u8], tuple: Place) -> Result<u32> {
         let first = tuple.start as usize + datum::HEADER;
         if first <= tuple.end as usize && data.get(tuple.start as usize..first) == Some(&self.header) {
-            return Ok(first);
+            return Ok(first as u32);
         }
         Err(Error::data(format_args!(
             "a row is not a tuple of the {} values that its column group declares",

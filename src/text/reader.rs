@@ -11,7 +11,7 @@ use crate::error::{Context, Error, Result};
 use crate::file::SourceFile;
 use crate::limits;
 use crate::pool::Buffer;
-use crate::row::{Batch, Column, Entry, Expr, Origin, Selection, Sink, Tuple, Type, datum};
+use crate::row::{Batch, Column, Entry, Expr, Origin, Place, Selection, Sink, Tuples, Type, datum};
 use crate::split::{Known, Piece, Pieces, Reader, Request, Segment, Span, Split, or_fail};
 
 /// Rows are handed on when their datums fill about this much.
@@ -159,11 +159,14 @@ impl TextReader {
     ) -> Result<()> {
         encoder.datums.pad();
         let mut batch = Batch::new([encoder.datums.padded()]);
-        for (datums, count, index) in &encoder.rows {
-            let tuple = |_| Tuple { buffer: 1, start: datums.start as u32, end: datums.end as u32 };
-            match &self.selection {
-                Some(selection) => selection.push_row(tuple, origin(*index), &mut batch).within(|| place(*index))?,
-                None => batch.push_row(1, datums.clone(), *count, origin(*index)),
+        if let Some(selection) = &self.selection {
+            let places: Vec<_> = encoder.rows.iter().map(|row| Place::pack(&row.0)).collect();
+            let pushed = selection.push_rows(&[Tuples { buffer: 1, places: &places }], places.len(), &mut batch);
+            pushed.map_err(|(row, error)| error.within(place(encoder.rows[row].2)))?;
+            batch.origins.extend(encoder.rows.iter().map(|row| origin(row.2)));
+        } else {
+            for (datums, count, index) in &encoder.rows {
+                batch.push_row(1, datums.clone(), *count, origin(*index));
             }
         }
         let index =

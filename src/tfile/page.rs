@@ -15,10 +15,11 @@ use super::{Records, TFile, ValueCursor};
 use crate::codec::Stream;
 use crate::error::{Context, Error, Result, ensure};
 use crate::pool::{Buffer, shelf};
+use crate::row::{PackedPlace, Place};
 use crate::{limits, stats};
 
 /// Two offsets index each record.
-const INDEX_ENTRY: usize = 8;
+const INDEX_ENTRY: usize = size_of::<PackedPlace>();
 
 pub(crate) struct Page {
     bytes: Buffer,
@@ -60,7 +61,7 @@ impl Page {
                 _ => join_value(data, at)?,
             };
             at = value.end;
-            *entry = ((value.end as u64) << 32 | value.start as u64).to_le_bytes();
+            *entry = Place::pack(&value);
         }
         if at != data.len() {
             return Err(miscounted());
@@ -74,7 +75,7 @@ impl Page {
     pub(crate) fn of_values(mut bytes: Buffer, ends: &[u32], first: u64) -> Self {
         let mut values = Buffer::with_capacity(ends.len() * INDEX_ENTRY);
         for (start, end) in std::iter::once(&0).chain(ends).zip(ends) {
-            values.extend(&(u64::from(*end) << 32 | u64::from(*start)).to_le_bytes());
+            values.extend(&Place::pack(&(*start as usize..*end as usize)));
         }
         bytes.pad();
         Self { bytes, values, records: first..first + ends.len() as u64, unread: AtomicU64::new(0) }
@@ -88,9 +89,14 @@ impl Page {
     /// Where the value of `record` lies in [`bytes`](Self::bytes).
     #[inline(always)]
     pub(crate) fn value(&self, record: u64) -> Range<u32> {
-        let entries = self.values.padded().as_chunks::<INDEX_ENTRY>().0;
-        let entry = u64::from_le_bytes(entries[(record - self.records.start) as usize]);
-        entry as u32..(entry >> 32) as u32
+        let Place { start, end } = Place::from(&self.values_from(record)[0]);
+        start..end
+    }
+
+    /// The same, for `record` and those after it.
+    #[inline(always)]
+    pub(crate) fn values_from(&self, record: u64) -> &[PackedPlace] {
+        &self.values.as_chunks().0[(record - self.records.start) as usize..]
     }
 
     #[inline]
