@@ -3,13 +3,13 @@
 //! Several files and the directories above them can admit a set of users that no single mode describes. The answer
 //! then errs on the side of keeping people out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Result, ensure};
 use crate::file::Ownership;
 
 /// The users who may do something: an owner, the members of a group, and everyone else.
@@ -56,41 +56,93 @@ fn has_acl(path: &Path) -> bool {
     has(c"system.posix_acl_access")
 }
 
-/// What it takes to read some files: read permission on each, and search permission on every directory above it.
-pub(crate) struct Requirements(Vec<Readers>);
+const READ: u32 = 4;
+const SEARCH: u32 = 1;
+/// The kernel's own limit.
+const LINKS: usize = 40;
+
+/// What it takes to find and read some files: to search every directory on the way to each, to list those that are
+/// part of the source, and to read the files.
+#[derive(Default)]
+pub(crate) struct Requirements {
+    all: Vec<Readers>,
+    /// Canonical directories, and what has been required of them.
+    seen: HashSet<(PathBuf, u32)>,
+    /// The canonical path of each directory that has been passed through.
+    resolved: HashMap<PathBuf, PathBuf>,
+}
 
 impl Requirements {
-    pub(crate) fn of<'a>(files: impl IntoIterator<Item = &'a Path>) -> Result<Self> {
-        let (mut all, mut distinct, mut directories) = (Vec::new(), HashSet::new(), HashSet::<PathBuf>::new());
-        let mut require = |path: &Path, bit: u32| {
-            let Ownership { uid, gid, mode, .. } = Ownership::of(&fs::metadata(path).in_file(path)?);
-            let mode = if has_acl(path) { mode & 0o700 } else { mode };
-            let readers =
-                Readers { uid, gid, owner: mode & bit << 6 != 0, group: mode & bit << 3 != 0, others: mode & bit != 0 };
-            all.extend(distinct.insert(readers).then_some(readers));
-            Ok::<_, crate::Error>(())
-        };
+    /// `files` must be absolute, and were found at or below `roots`.
+    pub(crate) fn of<'a>(files: impl IntoIterator<Item = &'a Path>, roots: &[PathBuf]) -> Result<Self> {
+        let (mut this, roots): (_, HashSet<&Path>) = (Self::default(), roots.iter().map(PathBuf::as_path).collect());
         for file in files {
-            require(file, 4)?;
-            // Behind a symbolic link, the directories above its target count too.
-            let target = fs::canonicalize(file).in_file(file)?;
-            for directory in file.ancestors().skip(1).chain(target.ancestors().skip(1)) {
-                if !directories.contains(directory) {
-                    require(directory, 1)?;
-                    directories.insert(directory.to_owned());
-                }
+            let target = this.resolve(file, 0)?;
+            this.require(&target, READ)?;
+            let depth =
+                file.ancestors().enumerate().filter(|(_, above)| roots.contains(above)).last().map_or(0, |it| it.0);
+            for listed in file.ancestors().skip(1).take(depth) {
+                let listed = this.enter(listed, 0)?;
+                this.require_once(listed, READ)?;
             }
         }
-        Ok(Self(all))
+        Ok(this)
+    }
+
+    fn require(&mut self, path: &Path, bit: u32) -> Result<()> {
+        let Ownership { uid, gid, mode, .. } = Ownership::of(&fs::metadata(path).in_file(path)?);
+        let mode = if has_acl(path) { mode & 0o700 } else { mode };
+        let readers =
+            Readers { uid, gid, owner: mode & bit << 6 != 0, group: mode & bit << 3 != 0, others: mode & bit != 0 };
+        if !self.all.contains(&readers) {
+            self.all.push(readers);
+        }
+        Ok(())
+    }
+
+    fn require_once(&mut self, directory: PathBuf, bit: u32) -> Result<()> {
+        let key = (directory, bit);
+        if !self.seen.contains(&key) {
+            self.require(&key.0, bit)?;
+            self.seen.insert(key);
+        }
+        Ok(())
+    }
+
+    /// Resolves a directory, and requires that it can be searched.
+    fn enter(&mut self, directory: &Path, links: usize) -> Result<PathBuf> {
+        if let Some(known) = self.resolved.get(directory) {
+            return Ok(known.clone());
+        }
+        let canonical = self.resolve(directory, links)?;
+        self.require_once(canonical.clone(), SEARCH)?;
+        self.resolved.insert(directory.to_owned(), canonical.clone());
+        Ok(canonical)
+    }
+
+    /// Follows `path` as the kernel would, entering every directory on the way, behind symbolic links too.
+    fn resolve(&mut self, path: &Path, links: usize) -> Result<PathBuf> {
+        let Some((parent, last)) = path.parent().zip(path.components().next_back()) else { return Ok(path.to_owned()) };
+        let parent = self.enter(parent, links)?;
+        if last == Component::ParentDir {
+            return Ok(parent.parent().unwrap_or(&parent).to_owned());
+        }
+        match fs::read_link(parent.join(last)) {
+            Ok(target) => {
+                ensure!(links < LINKS, "{}: too many levels of symbolic links", path.display());
+                self.resolve(&parent.join(target), links + 1)
+            }
+            Err(_) => Ok(parent.join(last)),
+        }
     }
 
     /// As many as possible of those who meet every requirement. `user` is known to, and is always among them.
     pub(crate) fn readers(&self, user: u32) -> Readers {
-        let strictest = self.0.iter().find(|readers| !readers.is_everyone()).or(self.0.first());
+        let strictest = self.all.iter().find(|readers| !readers.is_everyone()).or(self.all.first());
         let (uid, gid) = strictest.map_or((user, 0), |readers| (readers.uid, readers.gid));
-        let gid = self.0.iter().find(|readers| readers.group && !readers.others).map_or(gid, |readers| readers.gid);
+        let gid = self.all.iter().find(|readers| readers.group && !readers.others).map_or(gid, |readers| readers.gid);
         let admit = |uid| {
-            self.0
+            self.all
                 .iter()
                 .fold(Readers { uid, gid, owner: true, group: true, others: true }, |all, one| all.within(*one))
         };
@@ -100,7 +152,7 @@ impl Requirements {
 
     /// Whether all of `readers`, apart from `user`, meet every requirement.
     pub(crate) fn admit(&self, readers: Readers, user: u32) -> bool {
-        let left = self.0.iter().fold(readers, |all, one| all.within(*one));
+        let left = self.all.iter().fold(readers, |all, one| all.within(*one));
         Readers { owner: left.owner || readers.owner && readers.uid == user, ..left } == readers
     }
 }
@@ -133,11 +185,11 @@ mod tests {
                 group: dice.u8(..3) > 0,
                 others: dice.bool(),
             };
-            let requirements = Requirements((0..count).map(one).collect());
+            let requirements = Requirements { all: (0..count).map(one).collect(), ..Requirements::default() };
             let readers = requirements.readers(0);
             assert!(requirements.admit(readers, 0));
             for (uid, groups) in (0..4).flat_map(|uid| (0..8).map(move |groups| (uid, groups))) {
-                assert!(!may(readers, uid, groups) || requirements.0.iter().all(|one| may(*one, uid, groups)));
+                assert!(!may(readers, uid, groups) || requirements.all.iter().all(|one| may(*one, uid, groups)));
             }
         }
     }
@@ -146,6 +198,6 @@ mod tests {
     fn a_group_that_may_read_everything_is_admitted() {
         let open = Readers { uid: 0, gid: 0, owner: true, group: true, others: true };
         let secured = Readers { uid: 7, gid: 9, others: false, ..open };
-        assert_eq!(Requirements(vec![open, secured]).readers(0), secured);
+        assert_eq!(Requirements { all: vec![open, secured], ..Requirements::default() }.readers(0), secured);
     }
 }

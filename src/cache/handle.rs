@@ -138,10 +138,6 @@ impl Handle {
         Ok(Self { view: Arc::clone(view), split, layout, files, progress: Mutex::default() })
     }
 
-    pub(crate) fn files(&self) -> &[Arc<SourceFile>] {
-        &self.files
-    }
-
     /// Gives `reply` the `len` bytes at `offset`, or fewer only at the end of the split.
     pub(crate) fn read(&self, offset: u64, len: usize, reply: Reply) {
         let header = self.view.view.header();

@@ -65,6 +65,20 @@ fn send_entry(reply: ReplyEntry, stat: &Stat) {
     reply.entry(&stat.valid_for, &attr(stat), Generation(0));
 }
 
+/// The kernel forgets a directory only when memory is short, and each view has a plan. So it is asked to.
+fn shed_views(tree: &Tree, notifier: &Notifier) {
+    const KEPT: usize = 64;
+    // Pruning spares whatever is in use, but only Linux 6.18 has it, and it spares a view whose files are cached.
+    // Invalidating breaks `getcwd` in a process that works in the view, so it is the last resort.
+    let inodes: Vec<_> = tree.surplus_views(KEPT).iter().map(|(inode, ..)| INodeNo(*inode)).collect();
+    if !inodes.is_empty() {
+        notifier.prune(&inodes).ok();
+    }
+    for (_, parent, name) in tree.surplus_views(16 * KEPT) {
+        notifier.inval_entry(INodeNo(parent), &name).ok();
+    }
+}
+
 /// A `size` of 0 asks for the length.
 fn send_xattr(reply: ReplyXattr, size: u32, value: &[u8]) {
     match size as usize {
@@ -100,9 +114,7 @@ impl Filesystem for Adapter {
             (Ok(stat), Some(reply)) => {
                 send_entry(reply, &stat);
                 if let Some(notifier) = notifier.get().filter(|_| stat.inode.what == What::Directory) {
-                    for (parent, name) in same_tree.surplus_views() {
-                        notifier.inval_entry(INodeNo(parent), &name).ok();
-                    }
+                    shed_views(&same_tree, notifier);
                 }
             }
             (Ok(stat), None) => same_tree.forget(stat.inode, 1),
@@ -130,7 +142,10 @@ impl Filesystem for Adapter {
     fn open(&self, _: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
         match guarded(|| self.tree.open(inode(number))) {
             Ok(file) => reply.opened(FileHandle(file), FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH),
-            Err(error) => reply.error(errno(&error)),
+            Err(error) => {
+                log::info!("{error}");
+                reply.error(errno(&error));
+            }
         }
     }
 

@@ -68,11 +68,24 @@ impl Caller {
     }
 }
 
+struct Unmounter {
+    session: SessionUnmounter,
+    mountpoint: PathBuf,
+    device: Option<String>,
+}
+
+impl Unmounter {
+    /// After a lazy unmount, the path may lead to somebody else's mount.
+    fn is_still_mounted(&self) -> bool {
+        Mounted::at(&self.mountpoint).map(|mounted| mounted.device) == self.device
+    }
+}
+
 /// A mount that is about to be made.
 pub(crate) struct Mount {
     mountpoint: PathBuf,
     /// Locked while mounting, so that a signal finds either no mount or the means to end it.
-    unmounter: Arc<Mutex<Option<SessionUnmounter>>>,
+    unmounter: Arc<Mutex<Option<Unmounter>>>,
 }
 
 impl Mount {
@@ -88,7 +101,7 @@ impl Mount {
             libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), std::ptr::null_mut());
             signals.assume_init()
         };
-        let unmounter = Arc::new(Mutex::new(None::<SessionUnmounter>));
+        let unmounter = Arc::new(Mutex::new(None::<Unmounter>));
         let shared = Arc::clone(&unmounter);
         workers::spawn(move || {
             loop {
@@ -96,9 +109,11 @@ impl Mount {
                 // SAFETY: both pointers are to live values.
                 unsafe { libc::sigwait(&raw const signals, &raw mut signal) };
                 // Open files stay readable after the first signal. A second does not wait for them.
-                let Some(mut unmounter) = shared.lock().take() else { std::process::exit(128 + signal) };
+                let Some(mut unmounter) = shared.lock().take().filter(Unmounter::is_still_mounted) else {
+                    std::process::exit(128 + signal)
+                };
                 log::info!("unmounting on signal {signal}");
-                unmounter.unmount().unwrap_or_else(|error| log::error!("cannot unmount: {error}"));
+                unmounter.session.unmount().unwrap_or_else(|error| log::error!("cannot unmount: {error}"));
             }
         });
         Ok(Self { mountpoint: mountpoint::check(mountpoint, sources)?, unmounter })
@@ -129,11 +144,16 @@ impl Mount {
         let mut unmounter = self.unmounter.lock();
         let mut session = Session::new(adapter, &self.mountpoint, &config)
             .map_err(|error| mountpoint::explain(&self.mountpoint, &error))?;
-        *unmounter = Some(session.unmount_callable());
+        let device = Mounted::at(&self.mountpoint).map(|mounted| mounted.device);
+        *unmounter = Some(Unmounter {
+            session: session.unmount_callable(),
+            mountpoint: self.mountpoint.clone(),
+            device: device.clone(),
+        });
         drop(unmounter);
         notifier.get_or_init(|| session.notifier());
-        if let Some(mounted) = Mounted::at(&self.mountpoint) {
-            fs::write(format!("/sys/class/bdi/{}/read_ahead_kb", mounted.device), READ_AHEAD_KIB).ok();
+        if let Some(device) = device {
+            fs::write(format!("/sys/class/bdi/{device}/read_ahead_kb"), READ_AHEAD_KIB).ok();
         }
         ready()?;
         log::info!("mounted on {}", self.mountpoint.display());

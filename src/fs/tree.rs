@@ -3,7 +3,7 @@
 //! An inode number spells out what it stands for, so files need no table, however many there are. Only the
 //! directories of nested views have state, which lives as long as the kernel remembers them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::IoSlice;
 use std::os::unix::ffi::OsStrExt;
@@ -22,8 +22,6 @@ use crate::workers;
 
 /// Nothing in a mount changes.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
-/// The kernel forgets a directory only when memory is short. Beyond this many views it is asked to.
-const REMEMBERED_VIEWS: usize = 64;
 /// Tools skip a file whose `stat` fails or whose size is 0, but not one that fails to open.
 const SIZE_OF_A_FAILURE: u64 = 1;
 
@@ -126,8 +124,9 @@ impl Tree {
         // A lookup gives a split's size before its mode is checked, so the directories must keep out whoever any
         // file would. A nested view needs no file that the root does not.
         let paths = files.iter().map(|file| file.path());
-        let readers =
-            allow_other.then(|| Requirements::of(paths.chain(files.is_empty().then_some(&**first)))).transpose()?;
+        let readers = allow_other
+            .then(|| Requirements::of(paths.chain(files.is_empty().then_some(&**first)), root.view.roots()))
+            .transpose()?;
         let this = Self {
             directories: Mutex::default(),
             open: Mutex::default(),
@@ -201,16 +200,18 @@ impl Tree {
             let number = if let Some(number) = known {
                 number
             } else {
+                self.check_access(&directory, What::Directory)?;
                 let view = directory.cached.view.nested(OsStr::from_bytes(option)).within(|| name.display())?;
                 let nested = Directory::new(directory.cached.sibling(view), link.clone());
                 self.directories.lock().remember(&link, Some(nested)).unwrap_or_default()
             };
             return self.stat(Inode::of(number, What::Directory));
         }
-        let (what, size) = match directory.cached.view.find(name) {
-            Some(split) => (What::Split(split), directory.cached.size(split)),
-            None => (What::Manifest, directory.measure_manifest()),
-        };
+        let what = directory.cached.view.find(name).map_or(What::Manifest, What::Split);
+        let size = self.check_access(&directory, what).and_then(|()| match what {
+            What::Split(split) => directory.cached.size(split),
+            _ => directory.measure_manifest(),
+        });
         Ok(self.stat_of(&directory, Inode::of(parent.directory, what), size))
     }
 
@@ -228,18 +229,15 @@ impl Tree {
         }
     }
 
-    /// The names of views that the kernel should let go of, each with the number of the directory that it is in.
-    pub(super) fn surplus_views(&self) -> Vec<(u64, OsString)> {
+    /// The oldest idle views, beyond the `kept` newest: each one's inode, and its parent's and its name there.
+    pub(super) fn surplus_views(&self, kept: usize) -> Vec<(u64, u64, OsString)> {
         let directories = self.directories.lock();
-        let parents: Vec<u64> = directories.by_number.values().map(|(directory, _)| directory.link.0).collect();
-        let surplus =
-            directories.by_number.iter().skip(1).take(directories.by_number.len().saturating_sub(REMEMBERED_VIEWS));
-        let idle = surplus
-            .filter(|(number, (directory, _))| !parents.contains(number) && Arc::strong_count(&directory.cached) == 1);
-        idle.map(|(_, (directory, _))| {
-            (Inode::of(directory.link.0, What::Directory).number(), directory.link.1.clone())
-        })
-        .collect()
+        let parents: HashSet<u64> = directories.by_number.values().map(|(directory, _)| directory.link.0).collect();
+        let surplus = directories.by_number.iter().skip(1).take(directories.by_number.len().saturating_sub(kept + 1));
+        let idle = surplus.filter(|(number, (it, _))| !parents.contains(number) && Arc::strong_count(&it.cached) == 1);
+        let inode = |number: u64| Inode::of(number, What::Directory).number();
+        idle.map(|(number, (directory, _))| (inode(*number), inode(directory.link.0), directory.link.1.clone()))
+            .collect()
     }
 
     /// Gives `add` each entry from number `first` on, until it returns false.
@@ -266,6 +264,7 @@ impl Tree {
     /// Returns a number for the open file.
     pub(super) fn open(&self, inode: Inode) -> Result<u64> {
         let directory = self.directory(inode)?;
+        self.check_access(&directory, inode.what)?;
         let failure = || match inode.what {
             What::Split(split) => directory.cached.known_size(split)?.err(),
             _ => None,
@@ -280,22 +279,21 @@ impl Tree {
                 );
             }
         };
-        if let OpenFile::Split(handle) = &file {
-            self.check_source(handle.files()).inspect_err(|error| log::warn!("{error}"))?;
-        }
         let number = unique_id();
         self.open.lock().insert(number, Arc::new(file));
         Ok(number)
     }
 
-    /// A file's identity covers its own mode, but not that of the directories above it.
-    fn check_source(&self, files: &[Arc<SourceFile>]) -> Result<()> {
-        let Some(readers) = self.readers else { return Ok(()) };
+    /// Fails if some who may use the mount could no longer read what is behind `what`. A file's identity covers its
+    /// own mode, but not that of the directories above it.
+    fn check_access(&self, directory: &Directory, what: What) -> Result<()> {
+        let (Some(readers), view) = (self.readers, &directory.cached.view) else { return Ok(()) };
+        let files = if let What::Split(split) = what { view.reader().files(view.split(split)) } else { view.files() };
         let paths = files.iter().chain(self.shared_files.first()).map(|file| file.path());
-        if Requirements::of(paths)?.admit(readers, user()) {
-            Ok(())
-        } else {
-            Err(stale("the source's permissions have been narrowed since it was mounted"))
+        match Requirements::of(paths, view.roots()) {
+            Ok(requirements) if requirements.admit(readers, user()) => Ok(()),
+            Ok(_) => Err(stale("the source's permissions have been narrowed since it was mounted")),
+            Err(error) => Err(Error::new(ErrorKind::Changed, error)),
         }
     }
 
@@ -341,6 +339,9 @@ impl Tree {
     /// It may have to read the source.
     pub(super) fn attribute(&self, inode: Inode, name: &str) -> Result<Option<String>> {
         let directory = self.directory(inode)?;
+        if inode.what != What::Directory || name == "rows" {
+            self.check_access(&directory, inode.what)?;
+        }
         let value = || attributes::value(Self::attributes(&directory, inode.what), name).transpose();
         let (What::Split(split), "rows") = (inode.what, name) else { return value() };
         let known = directory.row_counts.lock().get(&split).cloned();
