@@ -18,10 +18,12 @@ use crate::access::{Readers, Requirements};
 use crate::cache::{self, CachedView, Handle};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::file::{Ownership, SourceFile, unique_id};
-use crate::workers;
+use crate::{pool, workers};
 
 /// Nothing in a mount changes.
 const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+/// Views that are kept whatever they weigh.
+const NEWEST_VIEWS: usize = 2;
 /// Tools skip a file whose `stat` fails or whose size is 0, but not one that fails to open.
 const SIZE_OF_A_FAILURE: u64 = 1;
 
@@ -79,6 +81,8 @@ struct Directory {
     cached: Arc<CachedView>,
     /// The directory that it is in, and its name there.
     link: (u64, OsString),
+    /// 1, and more for a large plan of its own.
+    weight: usize,
     manifest: Mutex<Option<Arc<Manifest>>>,
     /// Of text, which has to be read to be counted.
     row_counts: Mutex<HashMap<usize, String>>,
@@ -135,7 +139,7 @@ impl Tree {
             shared_files: root.view.reader().shared_files(),
             bytes: files.iter().map(|file| file.len()).sum(),
         };
-        this.directories.lock().by_number.insert(0, (Directory::new(root, (0, OsString::new())), 1));
+        this.directories.lock().by_number.insert(0, (Directory::new(root, (0, OsString::new()), 0), 1));
         Ok(this)
     }
 
@@ -202,7 +206,8 @@ impl Tree {
             } else {
                 self.check_access(&directory, What::Directory)?;
                 let view = directory.cached.view.nested(OsStr::from_bytes(option)).within(|| name.display())?;
-                let nested = Directory::new(directory.cached.sibling(view), link.clone());
+                let own_splits = if view.shares_plan(&directory.cached.view) { 0 } else { view.split_count() };
+                let nested = Directory::new(directory.cached.sibling(view), link.clone(), own_splits);
                 self.directories.lock().remember(&link, Some(nested)).unwrap_or_default()
             };
             return self.stat(Inode::of(number, What::Directory));
@@ -229,11 +234,16 @@ impl Tree {
         }
     }
 
-    /// The oldest idle views, beyond the `kept` newest: each one's inode, and its parent's and its name there.
+    /// The idle views beyond the newest that together weigh `kept`: each one's inode, and its parent's and its name there.
     pub(super) fn surplus_views(&self, kept: usize) -> Vec<(u64, u64, OsString)> {
         let directories = self.directories.lock();
         let parents: HashSet<u64> = directories.by_number.values().map(|(directory, _)| directory.link.0).collect();
-        let surplus = directories.by_number.iter().skip(1).take(directories.by_number.len().saturating_sub(kept + 1));
+        let mut weight = 0;
+        let newest_first = directories.by_number.range(1..).rev().enumerate();
+        let surplus = newest_first.filter_map(|(age, view)| {
+            weight += view.1.0.weight;
+            (weight > kept && age >= NEWEST_VIEWS).then_some(view)
+        });
         let idle = surplus.filter(|(number, (it, _))| !parents.contains(number) && Arc::strong_count(&it.cached) == 1);
         let inode = |number: u64| Inode::of(number, What::Directory).number();
         idle.map(|(number, (directory, _))| (inode(*number), inode(directory.link.0), directory.link.1.clone()))
@@ -366,8 +376,10 @@ impl Tree {
 }
 
 impl Directory {
-    fn new(cached: Arc<CachedView>, link: (u64, OsString)) -> Arc<Self> {
-        Arc::new(Self { cached, link, manifest: Mutex::default(), row_counts: Mutex::default() })
+    fn new(cached: Arc<CachedView>, link: (u64, OsString), own_splits: usize) -> Arc<Self> {
+        // A thousand of weight is then an eighth of the budget, at about 128 bytes a split.
+        let weight = 1 + own_splits / (pool::budget().total >> 20);
+        Arc::new(Self { cached, link, weight, manifest: Mutex::default(), row_counts: Mutex::default() })
     }
 
     fn measure_manifest(&self) -> Result<u64> {

@@ -84,6 +84,19 @@ fn choose_format(source: &dyn Source, rows: &RowOptions) -> Result<Format> {
     Err(Error::usage(complaint))
 }
 
+/// A JSON reader keeps only one value of a key. That loses nothing only if `--columns` repeats a column.
+fn check_keys_differ(renderer: &Renderer, own: usize, selected: bool) -> Result<()> {
+    let names: Vec<&str> = renderer.columns().map(|column| column.name.as_str()).collect();
+    let (added, own) = names.split_at(names.len() - own);
+    let mut seen = HashSet::new();
+    match own.iter().find(|name| added.contains(name) || !seen.insert(**name) && !selected) {
+        Some(name) => Err(Error::usage(format_args!(
+            "--format jsonl: two columns are named `{name}`; leave one out with --columns, or select it by position"
+        ))),
+        None => Ok(()),
+    }
+}
+
 /// What a view is made from.
 struct Parts {
     roots: Arc<[PathBuf]>,
@@ -112,6 +125,9 @@ impl Parts {
         let reader = Arc::clone(&source).reader(request)?;
         let null = rows.null.as_deref().unwrap_or_default();
         let renderer = Renderer::new(format, null, rows.bytes, added, reader.columns(), !source.numbers_rows());
+        if format == Format::Jsonl {
+            check_keys_differ(&renderer, reader.columns().len(), entries.is_some())?;
+        }
         let header = match rows.header {
             true if raw => renderer.header(reader.raw_dialect(None)?, &reader.raw_header()?)?,
             true => renderer.header((b'\t', None), &[])?,
@@ -204,6 +220,10 @@ impl View {
 
     pub(crate) fn split(&self, split: usize) -> &Split {
         &self.plan.splits[split]
+    }
+
+    pub(crate) fn shares_plan(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.plan.splits, &other.plan.splits)
     }
 
     pub(crate) fn roots(&self) -> &[PathBuf] {
