@@ -68,7 +68,12 @@ impl<'a> Decimal<'a> {
             [b'e' | b'E', exponent @ ..] => str::from_utf8(exponent).ok()?.parse::<i32>().ok()?.into(),
             _ => return None,
         };
-        (whole.len() + fraction.len() > 0).then_some(Self { negative: text[0] == b'-', whole, fraction, exponent })
+        (whole.len() + fraction.len() > 0).then_some(Self {
+            negative: text.starts_with(b"-"),
+            whole,
+            fraction,
+            exponent,
+        })
     }
 
     /// Its value, if that is exactly an integer.
