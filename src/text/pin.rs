@@ -45,9 +45,7 @@ pub(super) fn pin(text: &Text, split: &Split) -> Result<(serde_json::Value, Vec<
 /// The source that [`pin`] described.
 pub(crate) fn restore(pin: serde_json::Value, segments: &[Segment], mut options: TextOptions) -> Result<Text> {
     let pin: TextPin = serde_json::from_value(pin)?;
-    let fits = |segment: &Segment| {
-        segment.file < pin.files.len() && segment.bytes.as_ref().is_some_and(|bytes| bytes.start <= bytes.end)
-    };
+    let fits = |segment: &Segment| segment.file < pin.files.len() && segment.bytes.is_some();
     ensure!(segments.iter().all(fits), "a segment does not fit its file");
     let input = |(path, stamp, number): &(JsonPath, Stamp, u64)| {
         Ok((*number, Input::new(Head::read(SourceFile::stat_as_planned(path.to_path(), *stamp)?)?)))

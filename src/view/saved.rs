@@ -79,6 +79,10 @@ impl Line {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let line: Self = serde_json::from_str(text).within(|| "it is not a whole line of `splitfs splits --json`")?;
         ensure!(line.pin.version == VERSION, "another release of splitfs wrote it; run `splitfs splits --json` again");
+        let is_ordered = |Segment { bytes, exact, .. }: &Segment| {
+            bytes.iter().all(|it| it.start <= it.end) && exact.iter().all(|it| it.start <= it.end)
+        };
+        ensure!(line.pin.segments.iter().all(is_ordered), "a segment ends before it starts");
         Ok(line)
     }
 
