@@ -16,5 +16,9 @@ pub(crate) const NESTING: usize = 100;
 pub(crate) const COLUMNS: usize = 100_000;
 /// Splits in a plan.
 pub(crate) const SPLITS: u64 = 1_000_000;
+/// Parts of a table.
+pub(crate) const PARTS: u64 = 1_000_000;
+/// A YARN container's id or a log's name. Both were file names, which have at most 255 bytes.
+pub(crate) const LOG_NAME_BYTES: usize = 1024;
 /// Bytes of a big integer. Turning one into decimal takes more than linear time.
 pub(crate) const BIG_INTEGER_BYTES: usize = 64 << 10;

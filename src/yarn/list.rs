@@ -16,8 +16,8 @@ use crate::codec::{Position, Stream};
 use crate::error::{Context, Error, Result, ensure, excerpt};
 use crate::file::SourceFile;
 use crate::pool::Buffer;
-use crate::stats;
 use crate::tfile::{Records, TFile, ValueCursor};
+use crate::{limits, stats};
 
 const PIECE: u64 = 1 << 20;
 const STRIDE: u64 = 2 << 20;
@@ -32,7 +32,7 @@ pub(super) struct Block {
 
 pub(super) struct Log {
     pub(super) block: Arc<Block>,
-    pub(super) container: String,
+    pub(super) container: Arc<str>,
     pub(super) name: String,
     /// Where each piece starts and ends, and its length; or why the log cannot be trusted.
     pub(super) pieces: Result<Vec<(Range<Position>, u64)>>,
@@ -55,8 +55,10 @@ pub(super) fn block(tfile: &TFile, number: usize) -> Arc<Block> {
     })
 }
 
-fn decode(utf: &[u8]) -> String {
-    cesu8::from_java_cesu8(utf).unwrap_or_else(|_| String::from_utf8_lossy(utf)).into_owned()
+/// Every log keeps its names, and they can be compressed to almost nothing, so their length is bounded.
+fn decode(utf: &[u8]) -> Result<String> {
+    ensure!(utf.len() <= limits::LOG_NAME_BYTES, "a name is over the limit of {} bytes", limits::LOG_NAME_BYTES);
+    Ok(cesu8::from_java_cesu8(utf).unwrap_or_else(|_| String::from_utf8_lossy(utf)).into_owned())
 }
 
 /// The next string of the value. Inside is an error if the value ends in it, and `None` if it ends before it.
@@ -70,7 +72,7 @@ fn utf(records: &mut Records) -> Result<Result<Option<String>>> {
         }
         _ => false,
     };
-    Ok(if whole { Ok(Some(decode(&bytes[2..]))) } else { Err(Error::data("it ends in the middle of a log's header")) })
+    Ok(if whole { decode(&bytes[2..]).map(Some) } else { Err(Error::data("it ends in the middle of a log's header")) })
 }
 
 impl Listing {
@@ -81,7 +83,7 @@ impl Listing {
         stats::BLOCKS_INFLATED.add(1);
         match this.read(tfile, number, &block).within(|| tfile.place(number)) {
             Err(error) if error.kind() == crate::ErrorKind::Data => {
-                let node = tfile.file.path().file_name().unwrap_or_default().to_string_lossy().into_owned();
+                let node = tfile.file.path().file_name().unwrap_or_default().to_string_lossy().into();
                 this.spoil(0, &block, node, &error);
             }
             outcome => outcome?,
@@ -89,7 +91,7 @@ impl Listing {
         Ok(this)
     }
 
-    fn spoil(&mut self, first: usize, block: &Arc<Block>, container: String, error: &Error) {
+    fn spoil(&mut self, first: usize, block: &Arc<Block>, container: Arc<str>, error: &Error) {
         self.logs[first..].iter_mut().for_each(|log| log.pieces = Err(error.clone()));
         self.logs.push(Log {
             block: Arc::clone(block),
@@ -106,8 +108,8 @@ impl Listing {
         while let Some(key) = records.next_key()? {
             let key =
                 key.split_first_chunk().filter(|(len, name)| usize::from(u16::from_be_bytes(**len)) == name.len());
-            let key = decode(key.ok_or_else(|| Error::data("a key is not a Java string"))?.1);
-            match key.as_str() {
+            let key: Arc<str> = decode(key.ok_or_else(|| Error::data("a key is not a Java string"))?.1)?.into();
+            match &*key {
                 "VERSION" => {
                     let mut version = Buffer::default();
                     records.value(4, Some(&mut version))?;
@@ -133,8 +135,14 @@ impl Listing {
 
     /// The outer error spoils the block. The inner one spoils only this container: a log that shrank while it was
     /// uploaded has the wrong length, but the next record is intact.
-    fn read_container(&mut self, records: &mut Records, block: &Arc<Block>, container: &str) -> Result<Result<()>> {
+    fn read_container(
+        &mut self,
+        records: &mut Records,
+        block: &Arc<Block>,
+        container: &Arc<str>,
+    ) -> Result<Result<()>> {
         loop {
+            ensure!((self.logs.len() as u64) < limits::SPLITS, "it is over the limit of {} logs", limits::SPLITS);
             let name = match utf(records)? {
                 Ok(Some(name)) => name,
                 end => return Ok(end.map(drop)),
@@ -146,14 +154,9 @@ impl Listing {
                     excerpt(digits.as_bytes())
                 ))));
             };
-            ensure!(
-                (self.logs.len() as u64) < crate::limits::SPLITS,
-                "it is over the limit of {} logs",
-                crate::limits::SPLITS
-            );
             self.logs.push(Log {
                 block: Arc::clone(block),
-                container: container.to_owned(),
+                container: Arc::clone(container),
                 name,
                 pieces: Ok(Vec::new()),
             });

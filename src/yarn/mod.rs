@@ -53,7 +53,7 @@ pub(crate) fn refuse_ifile(file: &SourceFile, head: &[u8], tail: impl FnOnce() -
 
 struct Named {
     file_name: String,
-    owner: Option<String>,
+    owner: Option<Arc<str>>,
     log: Log,
 }
 
@@ -98,7 +98,7 @@ impl Yarn {
             |(tfile, block)| Ok((block, Listing::of(tfile, block)?)),
             |(block, listing)| {
                 if block == 0 || listing.owner.is_some() {
-                    owner = listing.owner;
+                    owner = listing.owner.map(Arc::from);
                 }
                 for log in listing.logs {
                     // Without a dot in the container, no two logs can have one name.
@@ -137,7 +137,7 @@ impl Yarn {
         let logs = block.map(|block| Listing::of(&tfile, block)).transpose()?.unwrap_or_default().logs;
         let mut same = logs
             .into_iter()
-            .filter(|log| log.container == pin.container && log.name == pin.log && first_offset(log) == pin.offset);
+            .filter(|log| *log.container == pin.container && log.name == pin.log && first_offset(log) == pin.offset);
         let log = same.next().filter(|_| matches!(segments, [Segment { file: 0, .. }]));
         let log = log.ok_or_else(|| Error::data("it does not hold the planned log")).in_file(tfile.file.path())?;
         Ok(Self { logs: vec![Named { file_name: String::new(), owner: None, log }] })
@@ -229,8 +229,8 @@ impl Source for Yarn {
     fn split_attributes(&self, split: &Split) -> Vec<(&'static str, String)> {
         let Named { owner, log, .. } = self.named(split);
         let always =
-            [("node", node_name(&log.block.file)), ("container", log.container.clone()), ("log", log.name.clone())];
-        always.into_iter().chain(owner.clone().map(|owner| ("owner", owner))).collect()
+            [("node", node_name(&log.block.file)), ("container", log.container.to_string()), ("log", log.name.clone())];
+        always.into_iter().chain(owner.as_ref().map(|owner| ("owner", owner.to_string()))).collect()
     }
 
     fn pin(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
@@ -239,7 +239,7 @@ impl Source for Yarn {
             path: JsonPath::new(log.block.file.path()),
             stamp: log.block.file.stamp(),
             block: log.block.stored.start,
-            container: log.container.clone(),
+            container: log.container.to_string(),
             log: log.name.clone(),
             offset: first_offset(log),
         };

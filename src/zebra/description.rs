@@ -104,8 +104,9 @@ pub(crate) struct PartIndex {
 impl PartIndex {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let mut fields = Fields(bytes);
-        let mut entries = Vec::new();
-        for _ in 0..fields.size()? {
+        let (mut entries, count) = (Vec::new(), fields.size()?);
+        ensure!(count <= limits::PARTS, "it is over the limit of {} parts", limits::PARTS);
+        for _ in 0..count {
             let (name, rows) = (fields.string()?, fields.size()?);
             ensure!(
                 !name.is_empty() && !name.starts_with('.') && !name.contains(['/', '\0']),

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::hint::{Clause, Item, parse_hint};
 use crate::error::{Error, Result, ensure};
+use crate::limits;
 use crate::records::Layout;
 use crate::row::{Column, Entry, Expr, MapPart, Type};
 
@@ -36,6 +37,31 @@ pub(crate) struct Storage {
     keyed: HashMap<Vec<usize>, Vec<Place>>,
     /// The number of fields of each split record.
     split: HashMap<Vec<usize>, usize>,
+}
+
+/// The memory that the groups' columns may still take. Each has its own copy of its path and type, so a short hint
+/// can ask for far more than its length.
+struct Allowance(usize);
+
+impl Allowance {
+    fn spend(&mut self, column: &Column) -> Result<()> {
+        let cost = size_of::<Column>() + column.name.len();
+        ensure!(cost <= self.0, "its groups' schemas are over the limit of {} MiB", limits::META_BYTES >> 20);
+        self.0 -= cost;
+        self.spend_on_type(&column.ty)
+    }
+
+    fn spend_on_type(&mut self, ty: &Type) -> Result<()> {
+        match ty {
+            Type::Record(fields) => fields.iter().try_for_each(|field| self.spend(field)),
+            Type::Collection { element, fields } => {
+                self.spend(&Column::new(element.as_deref().unwrap_or_default(), Type::Bytes))?;
+                fields.iter().try_for_each(|field| self.spend(field))
+            }
+            Type::Map(values) => self.spend(&Column::new("", Type::Bytes)).and_then(|()| self.spend_on_type(values)),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// Finds fields by name in time that does not grow with their number.
@@ -75,12 +101,17 @@ impl Storage {
     pub(crate) fn new(schema: &[Column], hint: &str) -> Result<Self> {
         let mut this = Self { groups: Vec::new(), whole: HashMap::new(), keyed: HashMap::new(), split: HashMap::new() };
         let (mut default, mut names, mut taken_keys) = (None, Names::default(), HashSet::new());
+        let mut allowance = Allowance(limits::META_BYTES);
         for clause in parse_hint(hint)? {
             if clause.items.is_empty() {
                 ensure!(default.replace(clause).is_none(), "it has two clauses without columns");
                 continue;
             }
-            let columns = clause.items.iter().map(|item| names.resolve(schema, item)).collect::<Result<Vec<_>>>()?;
+            let resolve = |item| {
+                let stored = names.resolve(schema, item)?;
+                allowance.spend(&stored.column).map(|()| stored)
+            };
+            let columns = clause.items.iter().map(resolve).collect::<Result<Vec<_>>>()?;
             for Stored { column, path, keys } in &columns {
                 for key in keys.iter().flatten() {
                     ensure!(
@@ -99,7 +130,9 @@ impl Storage {
             .map(|(path, fields)| (path, fields.len()))
             .collect();
         let mut rest = Vec::new();
-        this.collect_unplaced(schema, &[], "", &mut rest);
+        this.visit_unplaced(schema, &[], "", &mut |stored| {
+            allowance.spend(&stored.column).map(|()| rest.push(stored))
+        })?;
         if !rest.is_empty() {
             this.add_group(rest, default.unwrap_or_default())?;
         }
@@ -121,17 +154,24 @@ impl Storage {
         Ok(())
     }
 
-    fn collect_unplaced(&self, fields: &[Column], parent: &[usize], prefix: &str, rest: &mut Vec<Stored>) {
+    fn visit_unplaced(
+        &self,
+        fields: &[Column],
+        parent: &[usize],
+        prefix: &str,
+        visit: &mut impl FnMut(Stored) -> Result<()>,
+    ) -> Result<()> {
         for (at, field) in fields.iter().enumerate() {
-            let (path, name) = ([parent, &[at]].concat(), format!("{prefix}{}", field.name));
+            let (path, name) = ([parent, &[at]].concat(), [prefix, &field.name].concat());
             match &field.ty {
                 Type::Record(fields) if self.split.contains_key(&path) => {
-                    self.collect_unplaced(fields, &path, &format!("{name}."), rest);
+                    self.visit_unplaced(fields, &path, &format!("{name}."), visit)?;
                 }
                 _ if self.whole.contains_key(&path) => {}
-                ty => rest.push(Stored { column: Column::new(name, ty.clone()), path, keys: None }),
+                ty => visit(Stored { column: Column::new(name, ty.clone()), path, keys: None })?,
             }
         }
+        Ok(())
     }
 
     fn name_groups(&mut self) -> Result<()> {
