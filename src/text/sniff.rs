@@ -28,10 +28,13 @@ pub(super) struct Verdict {
 /// A row that is not blank.
 struct Row {
     start: usize,
+    end: usize,
     after_blank: bool,
     width: usize,
     /// Fields that are not empty.
     filled: usize,
+    /// Fields that are in quotes.
+    quoted: usize,
     tidy: bool,
 }
 
@@ -87,10 +90,12 @@ impl Sample<'_> {
         let syntax = Syntax { delimiter, ..syntax.clone() };
         let (mut records, mut rows, mut after_blank) = (syntax.records(self.bytes, self.whole), Vec::new(), false);
         while rows.len() < ROWS {
-            let mut row = Row { start: records.at, after_blank, width: 0, filled: 0, tidy: true };
+            let mut row =
+                Row { start: records.at, end: records.at, after_blank, width: 0, filled: 0, quoted: 0, tidy: true };
             let record = records.next_fields(|field, quoting| {
                 row.width += 1;
                 row.filled += usize::from(field.len() > if quoting == Quoting::Bare { 0 } else { 2 });
+                row.quoted += usize::from(quoting != Quoting::Bare);
                 row.tidy &= quoting != Quoting::Untidy;
             });
             let Ok(Some(record)) = record else {
@@ -99,7 +104,7 @@ impl Sample<'_> {
                 break;
             };
             after_blank = record.content.is_empty();
-            rows.extend((!after_blank).then_some(row));
+            rows.extend((!after_blank).then_some(Row { end: record.end, ..row }));
         }
         Reading { delimiter, rows }
     }
@@ -113,6 +118,33 @@ impl Sample<'_> {
             count + 1
         ));
         Verdict { delimiter: reading.delimiter, width: reading.width(), doubt: Some(doubt) }
+    }
+
+    /// Why a file with a header may not be the unquoted, tab-separated text that it is taken for by default.
+    fn doubt_defaults(&self, syntax: &Syntax, reading: &Reading, options: &TextOptions) -> Option<Error> {
+        let quoted = Syntax { quote: options.quote.unwrap_or(Some(b'"')), ..syntax.clone() };
+        if options.delimiter.is_none() && reading.width() == 1 {
+            let agrees = |delimiter: &u8| {
+                let mut usable = [syntax, &quoted].into_iter().filter(|syntax| syntax.quote != Some(*delimiter));
+                usable.any(|syntax| self.read(syntax, *delimiter).agrees_from(0))
+            };
+            if let Some(other) = CANDIDATES.into_iter().find(agrees).map(show) {
+                return Some(Error::data(format_args!(
+                    r"its header has no tab, but its rows agree on {other}; use --delimiter {other}, or '\t' for one column"
+                )));
+            }
+        }
+        if quoted.quote == syntax.quote || quoted.quote == Some(reading.delimiter) {
+            return None;
+        }
+        // Quotes are common in values, so they count only around every name, or where they mend the rows' widths.
+        let other = self.read(&quoted, reading.delimiter);
+        let has_all_rows = other.rows.last().zip(reading.rows.last()).is_some_and(|(a, b)| a.end >= b.end);
+        let mends = other.agrees_from(0) && !reading.agrees_from(0) && has_all_rows;
+        let is_quoted = other.is_tidy() && (mends || other.rows.first()?.quoted == other.width());
+        is_quoted.then(|| {
+            Error::data(r#"its fields seem to be quoted; use --quote '"', or --quote none to keep the quotes as text"#)
+        })
     }
 
     /// `syntax` has the delimiter that was given, or else tab.
@@ -160,13 +192,7 @@ impl Sample<'_> {
             )));
         }
         let reading = likely.first().copied().unwrap_or(&readings[0]);
-        let unnamed = !choosing && options.delimiter.is_none() && self.has_header && reading.width() == 1;
-        let doubt = unnamed.then(|| candidates().find(|other| other.agrees_from(0))).flatten().map(|other| {
-            let other = show(other.delimiter);
-            Error::data(format_args!(
-                r"its header has no tab, but its rows agree on {other}; use --delimiter {other}, or '\t' for one column"
-            ))
-        });
+        let doubt = (self.has_header && !choosing).then(|| self.doubt_defaults(syntax, reading, options)).flatten();
         Ok(Verdict { delimiter: reading.delimiter, width: reading.width(), doubt })
     }
 }
