@@ -1,0 +1,13 @@
+//! Integration tests, as one binary so that they are linked once. Every random choice is seeded.
+
+mod fixtures;
+mod inflate;
+mod limits;
+mod mount;
+mod plans;
+mod refusals;
+mod support;
+mod text_faults;
+mod text_properties;
+mod verify;
+mod yarn;
