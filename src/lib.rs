@@ -29,6 +29,8 @@
 
 #[doc(hidden)]
 pub mod cli;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 
 mod access;
 mod cache;
