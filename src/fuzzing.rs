@@ -24,9 +24,7 @@ pub fn groups(columns: &[Column], hint: &str) -> Result<Vec<Vec<Column>>> {
 /// The total size of the splits in the payload of a saved index.
 #[must_use]
 pub fn saved_index(payload: &[u8]) -> Option<u128> {
-    let layouts: std::collections::BTreeMap<usize, crate::cache::layout::Layout> =
-        postcard::from_bytes(payload).ok()?;
-    Some(layouts.values().map(|layout| u128::from(layout.len())).sum())
+    Some(crate::cache::saved::decode(payload)?.values().map(|layout| u128::from(layout.len())).sum())
 }
 
 /// The line of `splits --json` for a split.
