@@ -175,3 +175,16 @@ fn yarn_logs() {
     let names = names.map(|name| format!("container_1.{name}")).to_vec();
     assert!(exercise(&[node], "", &[Directory { view: "", names, files, rows: None }]) > 5);
 }
+
+/// Seek points fall between the halves of surrogate pairs.
+#[test]
+fn utf16() {
+    let (scratch, pairs) = (Scratch::new(), "📜".repeat(2000));
+    let encode = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let (numbers, rest) = (|| (0..BYTES / pairs.len()).map(|row| format!("{row}\t")), format!("{pairs}\n"));
+    let stored_rest = encode(&rest);
+    let stored: Vec<_> = numbers().map(|number| [&encode(&number)[..], &stored_rest].concat()).collect();
+    let file = scratch.write("t", [encode("\u{feff}"), stored.concat()].concat());
+    let lines = numbers().map(|number| number + &rest).collect();
+    assert!(exercise(&[file], "", &[Directory::new("", "txt", [lines].into_iter())]) > 5);
+}

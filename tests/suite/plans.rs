@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use fastrand::Rng;
 
 use crate::support::model::{self, ALL, ENTRIES, Row};
-use crate::support::{Scratch, assert_same, data, json_lines, open, run, saved_plan, splits, succeeded, text};
+use crate::support::{Scratch, assert_same, cat_saved_plan, data, json_lines, open, splits, text};
 
 const CODECS: [&str; 3] = ["none", "gz", "lzo"];
 
@@ -152,11 +152,9 @@ fn row_ids_and_shuffle_keys_do_not_depend_on_the_plan() {
 
 #[test]
 fn a_saved_plan_gives_the_same_rows() {
-    let (scratch, tables) = (Scratch::new(), [data("zebra/sorted-a/table"), data("zebra/sorted-b/table")]);
+    let tables = [data("zebra/sorted-a/table"), data("zebra/sorted-b/table")];
     for plan in ["--split-size 900", "--splits 7 --rows 100..800", "--merge --split-rows 200"] {
-        let lines: Vec<_> = saved_plan(&tables, plan).iter().map(ToString::to_string).collect();
-        let saved = scratch.write("plan", lines.join("\n"));
-        let found = succeeded(run(&format!("cat --row-id --tag-split --plan {}", saved.display()), &tables));
+        let found = cat_saved_plan(&tables, plan, "--row-id --tag-split");
         assert_same(&found, &splits(&tables, &format!("--row-id --tag-split {plan}")).concat(), plan);
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fastrand::Rng;
 
-use crate::support::{Scratch, assert_same, open, pack, run, splits, succeeded};
+use crate::support::{Scratch, assert_same, cat_saved_plan, open, pack, run, splits, succeeded};
 
 const CODECS: [&str; 5] = ["", "gz", "deflate", "zst", "bz2"];
 
@@ -86,6 +86,31 @@ fn a_csv_of_many_chunks_gives_the_records_of_the_csv_crate() {
         }
         let raw = splits(&file, "--delimiter , --splits 7");
         assert_same(&raw.concat(), text.as_bytes(), name);
+    }
+}
+
+#[test]
+fn a_directory_of_unlike_files_gives_each_row_once_also_from_a_saved_plan() {
+    for seed in 0..30 {
+        let (scratch, dice, mut wanted) = (Scratch::new(), &mut Rng::with_seed(seed), String::new());
+        for number in 0..dice.usize(1..7) {
+            let (codec, count) = (CODECS[dice.usize(..5)], dice.usize(..12).saturating_sub(3));
+            let rows = soup(dice, &["1,2\n", "\"x\n3,\",\"\"\"\"\r\n", "\n", "\u{feff},é\r"], count);
+            wanted.push_str(&rows);
+            let whole = format!("{}a,b\n{rows}", soup(dice, &["", "\u{feff}", "\r\n"], 1));
+            let text = if count == 0 && dice.bool() { "" } else { whole.trim_end() };
+            let name = format!("in/{number}.csv.{codec}");
+            scratch.write(name.trim_end_matches('.'), pack_in_parts(dice, codec, text.as_bytes()));
+        }
+        // Behind a first row, the crate keeps a byte order mark, as splitfs does.
+        let (source, (wanted, _)) = ([scratch.path("in")], csv_as_tsv(&format!("a,b\n{wanted}")));
+        for (option, most) in [("--split-size", 60), ("--splits", 25), ("--split-rows", 9)] {
+            let plan = format!("--input-header --delimiter , {option} {}", dice.usize(1..most));
+            let context = format!("{seed} {plan}");
+            assert_same(&splits(&source, &format!("{plan} --format tsv")).concat(), &wanted[4..], &context);
+            let numbered = splits(&source, &format!("{plan} --row-id --tag-split")).concat();
+            assert_same(&cat_saved_plan(&source, &plan, "--row-id --tag-split"), &numbered, &context);
+        }
     }
 }
 

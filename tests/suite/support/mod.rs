@@ -128,6 +128,13 @@ pub(crate) fn saved_plan(sources: &[impl AsRef<Path>], options: &str) -> Vec<ser
     json_lines(&succeeded(command.output().unwrap()))
 }
 
+/// What `cat --plan` gives under `options`, for a plan made under `plan`.
+pub(crate) fn cat_saved_plan(sources: &[impl AsRef<Path>], plan: &str, options: &str) -> Vec<u8> {
+    let (scratch, lines) = (Scratch::new(), saved_plan(sources, plan));
+    let saved = scratch.write("plan", lines.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"));
+    succeeded(run(&format!("cat {options} --plan {}", saved.display()), sources))
+}
+
 /// One member, frame or stream, in the codec of a file with this suffix.
 pub(crate) fn pack(suffix: &str, bytes: &[u8]) -> Vec<u8> {
     match suffix {
