@@ -7,6 +7,8 @@ mod attributes;
 mod daemon;
 mod manifest;
 mod mountpoint;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod waiting;
 

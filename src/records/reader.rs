@@ -13,10 +13,10 @@ use super::{Table, Union};
 use crate::codec::Position;
 use crate::error::{Error, Result};
 use crate::file::SourceFile;
-use crate::pool;
 use crate::row::{Batch, Column, Entry, Expr, Origin, Selection, Sink, Tuples};
 use crate::split::{Piece, Pieces, Reader, Request, Segment, Span, Split, or_fail};
 use crate::tfile::{Page, PageRef, TFile};
+use crate::{pool, workers};
 
 /// A piece's text should stay in the second-level cache until it is written.
 const PIECE_BYTES: u64 = 512 << 10;
@@ -73,10 +73,19 @@ pub(super) struct UnionReader {
 
 /// What a piece carries.
 enum Rows {
-    /// The records in its span. Those up to this one will be wanted soon.
-    Stored { horizon: u64 },
+    /// The records in its span.
+    Stored(Company),
     /// The segment and record of each row.
     Merged(Vec<(usize, u64)>),
+}
+
+/// What other workers are doing while a piece is loaded.
+#[derive(Clone, Copy)]
+enum Company {
+    /// Nothing, so they can help: this is a random read.
+    Alone,
+    /// The records up to this one.
+    Until(u64),
 }
 
 /// Records for which every slot has one page.
@@ -166,7 +175,7 @@ impl UnionReader {
                 rest.start += rows;
             }
             let span = Span { segment: number, range: exact(start..rest.start) };
-            Ok((start < rest.start).then(|| Piece::new(span, Rows::Stored { horizon: rest.end })))
+            Ok((start < rest.start).then(|| Piece::new(span, Rows::Stored(Company::Until(rest.end)))))
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
@@ -232,7 +241,7 @@ impl UnionReader {
         split: &Split,
         number: usize,
         mut records: Range<u64>,
-        horizon: u64,
+        company: Company,
         buffers: &mut u32,
     ) -> Result<Held<'_>> {
         let segment = &split.segments[number];
@@ -242,7 +251,10 @@ impl UnionReader {
             let wanted =
                 tfiles.iter().map(|tfile| tfile.page_of(records.start, self.page_limit)).collect::<Result<Vec<_>>>()?;
             let window = records.start..wanted.iter().map(|page| page.records.end).fold(records.end, u64::min);
-            let mut pages = self.load(&tfiles, &wanted, horizon)?;
+            let mut pages = match company {
+                Company::Alone => load_together(&wanted)?,
+                Company::Until(horizon) => self.load(&tfiles, &wanted, horizon)?,
+            };
             for (page, wanted) in pages.iter_mut().zip(&wanted) {
                 wanted.used(page, window.end - window.start);
                 if let Some(tuples) = table.layout.tuples(page, window.clone()) {
@@ -264,6 +276,19 @@ impl UnionReader {
             None => format!("{root}: record {}", row - part.first_row),
         }
     }
+}
+
+/// Loads pages on all cores, the biggest first.
+fn load_together(wanted: &[PageRef]) -> Result<Vec<Arc<Page>>> {
+    let mut large: Vec<&PageRef> = wanted.iter().filter(|page| page.weight() > SMALLEST_PAGE).collect();
+    large.sort_by_key(|page| std::cmp::Reverse(page.weight()));
+    // Holding them keeps them on the shelf.
+    let mut held = Vec::new();
+    workers::ordered(large.into_iter().map(Ok), PageRef::load, |page| {
+        held.push(page);
+        Ok(())
+    })?;
+    wanted.iter().map(PageRef::load).collect()
 }
 
 fn batch_of<'a>(held: impl Iterator<Item = &'a Held<'a>>) -> Batch<'a> {
@@ -311,9 +336,10 @@ impl Reader for UnionReader {
         if self.merge {
             return or_fail(self.merged_pieces(split, Some(spans)));
         }
-        let pieces = spans.chunk_by(|a, b| a.segment == b.segment).flat_map(|spans| {
-            let horizon = spans[spans.len() - 1].range.end.offset;
-            spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Stored { horizon })))
+        let alone = spans.len() == 1;
+        let pieces = spans.chunk_by(|a, b| a.segment == b.segment).flat_map(move |spans| {
+            let company = if alone { Company::Alone } else { Company::Until(spans[spans.len() - 1].range.end.offset) };
+            spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Stored(company))))
         });
         Box::new(pieces)
     }
@@ -324,9 +350,9 @@ impl Reader for UnionReader {
         let (span, rows) = piece.open()?;
         let mut buffers = 0;
         match rows {
-            Rows::Stored { horizon } => {
+            Rows::Stored(company) => {
                 let records = span.range.start.offset..span.range.end.offset;
-                let held = self.hold(split, span.segment, records, horizon, &mut buffers)?;
+                let held = self.hold(split, span.segment, records, company, &mut buffers)?;
                 let (mut batch, mut slots) = (batch_of([&held].into_iter()), Vec::new());
                 let step = held.projection.selection.batch_rows();
                 for window in &held.windows {
@@ -344,7 +370,9 @@ impl Reader for UnionReader {
                     ranges[segment].get_or_insert(record..record).end = record + 1;
                 }
                 let hold = |(number, records): (usize, Option<Range<u64>>)| {
-                    records.map(|records| self.hold(split, number, records, 0, &mut buffers)).transpose()
+                    records
+                        .map(|records| self.hold(split, number, records, Company::Until(0), &mut buffers))
+                        .transpose()
                 };
                 let held = ranges.into_iter().enumerate().map(hold).collect::<Result<Vec<_>>>()?;
                 let (mut batch, mut slots) = (batch_of(held.iter().flatten()), Vec::new());

@@ -121,9 +121,12 @@ impl<'a> Parser<'a> {
         let (mut columns, mut seen) = (Vec::new(), HashSet::new());
         loop {
             let name = self.peek();
-            if may_be_unnamed && self.at_keyword() {
+            // To Pig 0.12, `bool` is an ordinary name.
+            let is_bool = name.eq_ignore_ascii_case("bool") && self.scanner.rest()[name.len()..].starts_with(':');
+            let is_type = self.at_keyword() && !is_bool;
+            if may_be_unnamed && is_type {
                 columns.push(Column::new("", self.ty()?));
-            } else if name.is_empty() || self.at_keyword() {
+            } else if name.is_empty() || is_type {
                 return Err(self.scanner.expected("a column name that starts with a letter and is not a type"));
             } else {
                 ensure!(seen.insert(self.scanner.take(name.len())), "the name `{name}` is used twice");
@@ -199,6 +202,7 @@ mod tests {
             ("t::x:int -- note\n, /* b */ r.y : map()", "t::x:int,r.y:map(bytes)"),
             ("c:collection(a:int,b:long)", "c:collection(record(a:int,b:long))"),
             ("m:map(collection(collection(record(x:int))))", "m:map(collection(record(x:int)))"),
+            ("bool:bool", "bool:bool"),
             ("a,a", "the name `a` is used twice"),
             ("a:record(b:int", "expected `)` at character 15, found the end"),
             ("a b", "expected `,` at character 3, found `b`"),
