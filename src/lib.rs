@@ -38,6 +38,8 @@ mod codec;
 mod error;
 mod file;
 mod fs;
+mod import;
+mod jsonl;
 mod kv;
 mod limits;
 mod pool;

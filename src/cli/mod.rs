@@ -2,6 +2,7 @@
 
 mod cat;
 mod common;
+mod import;
 mod index;
 mod info;
 mod logging;
@@ -51,6 +52,8 @@ enum Command {
     Index(index::Args),
     /// Read everything, and list each damaged file, block and row range
     Verify(verify::Args),
+    /// Write text, JSON Lines or another table as a new Zebra table
+    Import(import::Args),
     /// Print a completion script
     Completions {
         /// The shell to complete for
@@ -81,6 +84,7 @@ fn run(cli: Cli, arguments: &[OsString]) -> Result<()> {
         Command::Info(args) => info::run(&args),
         Command::Index(args) => index::run(&args),
         Command::Verify(args) => verify::run(&args),
+        Command::Import(args) => import::run(args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut command(), "splitfs", &mut script);

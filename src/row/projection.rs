@@ -45,7 +45,7 @@ impl Entry {
         texts.into_iter().map(parse).collect()
     }
 
-    fn parse_path(text: &str, columns: &[Column]) -> Result<Self, String> {
+    pub(crate) fn parse_path(text: &str, columns: &[Column]) -> Result<Self, String> {
         let (dotted, keys) = match text.split_once("#{") {
             None => (text, None),
             Some((dotted, keys)) => {

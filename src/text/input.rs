@@ -123,7 +123,7 @@ pub(crate) struct Input {
     origin: Origin,
     pub(super) compression: Compression,
     /// `csv`, `tsv`, `jsonl` or `txt`.
-    pub(super) suffix: &'static str,
+    pub(crate) suffix: &'static str,
     /// The first bytes, where they are known without decoding.
     pub(super) head: Option<Vec<u8>>,
 }

@@ -141,7 +141,19 @@ impl Text {
 
     /// The same text, with its fields converted to the types of `columns`, by position.
     pub(crate) fn with_columns(self, columns: Vec<Column>) -> Self {
-        Self { columns, typed: true, ..self }
+        Self { columns, ..self }
+    }
+
+    /// The same text with its first lines as headers, unless options or a schema have settled that.
+    pub(crate) fn headed(&self) -> Option<Result<Self>> {
+        let inputs = self.files.iter().map(|file| (file.number, file.input.clone()));
+        let options = TextOptions { input_header: Some(true), ..(*self.options).clone() };
+        (self.options.input_header.is_none() && !self.typed).then(|| self.with_inputs(inputs, options))
+    }
+
+    /// What each file's name says that it holds: `csv`, `tsv`, `jsonl` or `txt`.
+    pub(crate) fn suffixes(&self) -> impl Iterator<Item = &'static str> {
+        self.files.iter().map(|file| file.input.suffix)
     }
 
     fn shared_files(&self) -> Vec<Arc<SourceFile>> {
@@ -278,10 +290,7 @@ impl Source for Text {
     }
 
     fn with_header(&self) -> Option<Result<Arc<dyn Source>>> {
-        let inputs = self.files.iter().map(|file| (file.number, file.input.clone()));
-        let options = TextOptions { input_header: Some(true), ..(*self.options).clone() };
-        (self.options.input_header.is_none() && !self.typed)
-            .then(|| Ok(Arc::new(self.with_inputs(inputs, options)?) as _))
+        self.headed().map(|text| Ok(Arc::new(text?) as _))
     }
 
     fn describe(&self) -> Result<Facts> {

@@ -6,11 +6,12 @@ mod index;
 mod page;
 mod records;
 pub(crate) mod varint;
+pub(crate) mod writer;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(crate) use index::{Block, Index, MAGIC};
+pub(crate) use index::{Block, Codec, Index, MAGIC};
 pub(crate) use page::{Page, PageRef};
 pub(crate) use records::{Records, ValueCursor};
 

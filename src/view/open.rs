@@ -137,9 +137,13 @@ impl Listing {
         Ok(Self { roots, kind: first.map_or(Kind::Text, |(kind, _)| kind), heads })
     }
 
-    /// Opens the files as text, whatever their kind.
-    pub(crate) fn open_text(self, options: &SourceOptions) -> Result<Text> {
-        Text::open(&self.roots, self.heads.into_iter().map(Input::new).collect(), options.text()?)
+    /// Opens the files as text, whatever their kind. A `suffix` stands in for those of their names.
+    pub(crate) fn open_text(self, options: &SourceOptions, suffix: Option<&'static str>) -> Result<Text> {
+        let mut inputs: Vec<_> = self.heads.into_iter().map(Input::new).collect();
+        for input in &mut inputs {
+            input.suffix = suffix.unwrap_or(input.suffix);
+        }
+        Text::open(&self.roots, inputs, options.text()?)
     }
 
     pub(crate) fn open(self, options: &SourceOptions) -> Result<Arc<dyn Source>> {
@@ -160,7 +164,7 @@ impl Listing {
         let files: Vec<_> = self.heads.iter().map(|head| Arc::clone(&head.file)).collect();
         let mut tables = Vec::new();
         Ok(match self.kind {
-            Kind::Text => Arc::new(self.open_text(options)?),
+            Kind::Text => Arc::new(self.open_text(options, None)?),
             Kind::Yarn => Arc::new(Yarn::open(&files, on_fault)?),
             Kind::Zebra => {
                 for root in &self.roots {

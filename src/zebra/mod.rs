@@ -7,6 +7,7 @@ pub(crate) mod description;
 pub(crate) mod hint;
 mod parts;
 pub(crate) mod storage;
+pub(crate) mod writer;
 
 use std::ffi::OsString;
 use std::io;

@@ -1,0 +1,168 @@
+//! Writing the rows of any source as a new Zebra table.
+//!
+//! Every core takes pieces of the source, checks their values and divides them among the column groups. The rows
+//! then go to the writer in order, through a sort if one is asked for. The table appears whole or not at all.
+
+mod divide;
+mod fit;
+mod permissions;
+mod schema;
+mod sort;
+mod source;
+mod staging;
+
+use std::path::PathBuf;
+
+use self::divide::{Divided, Divider};
+use self::permissions::Permissions;
+use self::sort::Sorter;
+use self::source::Source;
+use self::staging::Staging;
+pub(crate) use self::staging::clean_up_on_signals;
+use crate::error::{Context, Error, Result};
+use crate::pool::Buffer;
+use crate::row::{Batch, Sink, datum};
+use crate::view::Options;
+use crate::zebra::writer::rows::Cells;
+use crate::zebra::writer::{Design, Sizes, write_table};
+use crate::{jsonl, workers};
+
+/// Most pieces are less than this when they are divided.
+const PIECE_BYTES: usize = 768 << 10;
+/// Sorted rows are reported this many at a time.
+const PROGRESS_ROWS: u64 = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum InputFormat {
+    #[value(alias = "pig")]
+    Tsv,
+    Csv,
+    #[value(alias = "ndjson")]
+    Jsonl,
+}
+
+impl InputFormat {
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Tsv => "tsv",
+            Self::Csv => "csv",
+            Self::Jsonl => "jsonl",
+        }
+    }
+}
+
+pub(crate) struct Request {
+    pub(crate) sources: Vec<PathBuf>,
+    pub(crate) table: PathBuf,
+    pub(crate) input_format: Option<InputFormat>,
+    pub(crate) schema: Option<String>,
+    pub(crate) storage: Option<String>,
+    pub(crate) sort_by: Option<String>,
+    pub(crate) sizes: Sizes,
+    pub(crate) view: Options,
+}
+
+/// How far an import has come.
+#[derive(Clone, Copy)]
+pub(crate) enum Progress {
+    /// A pass starts: its name, and how many rows it has if that is known.
+    Pass(&'static str, Option<u64>),
+    /// It has done this many more.
+    Rows(u64),
+}
+
+/// Divides the rows of one piece.
+struct Dividing<'a> {
+    divider: &'a Divider<'a>,
+    json: Option<(&'a jsonl::Format, jsonl::Parser)>,
+    divided: Divided,
+}
+
+impl Sink for Dividing<'_> {
+    fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)> {
+        let Some((format, parser)) = &mut self.json else {
+            return batch.for_each_row(|_, values| self.divider.push(values, &mut self.divided));
+        };
+        batch.for_each_row(|_, line| {
+            let Some(row) = format.parse(&line[0][datum::HEADER..], parser)? else { return Ok(()) };
+            let members = fit::members(row)?;
+            let mut values = Vec::with_capacity(members.len());
+            for value in members {
+                values.push(value?);
+            }
+            self.divider.push(&values, &mut self.divided)
+        })
+    }
+}
+
+fn design(request: &Request, source: &Source) -> Result<Design> {
+    let columns = source.columns.clone();
+    let mut design = match (&request.storage, source.hint()) {
+        (Some(hint), _) => Design::new(columns, hint).map_err(|error| Error::usage(error).within("--storage"))?,
+        (None, Some(hint)) => schema::inherited_hint(&hint, &columns)
+            .and_then(|hint| Design::new(columns, &hint))
+            .map_err(|error| Error::usage(error).within("its storage hint").advise("give another with --storage"))
+            .in_file(&source.view.roots()[0])?,
+        (None, None) => Design::new(columns, "")?,
+    };
+    if let Some(list) = &request.sort_by {
+        design.sort_by(list).map_err(Error::usage)?;
+    }
+    Ok(design)
+}
+
+/// Calls `deliver` with the divided rows of each piece, in order. In a sorted table each piece comes sorted.
+fn read(source: &Source, design: &Design, mut deliver: impl FnMut(Buffer, u64) -> Result<()> + Send) -> Result<()> {
+    let (view, divider) = (&source.view, Divider::new(design, &source.order));
+    let splits = (0..view.split_count()).map(|number| view.split(number));
+    let pieces = splits.flat_map(|split| view.reader().pieces(split).map(move |piece| Ok((split, piece?))));
+    let divide = |(split, piece)| {
+        let json = source.json.as_ref().map(|format| (format, jsonl::Parser::default()));
+        let mut sink = Dividing { divider: &divider, json, divided: Divided::with_capacity(PIECE_BYTES) };
+        view.reader().scan(split, piece, &mut sink)?;
+        let Divided { rows, count, .. } = sink.divided;
+        Ok((if design.sort.is_empty() { rows } else { sort::sorted(&rows) }, count))
+    };
+    workers::ordered(pieces, divide, |(rows, count)| deliver(rows, count))
+}
+
+/// Returns the number of rows.
+pub(crate) fn import(request: &Request, report: &(dyn Fn(Progress) + Sync)) -> Result<u64> {
+    let table = staging::destination(&request.table)?;
+    let source = Source::open(request)?;
+    let holds_table = |root: &&PathBuf| root.canonicalize().is_ok_and(|root| table.starts_with(root));
+    if let Some(root) = source.view.roots().iter().find(holds_table) {
+        return Err(Error::usage(format_args!("it would be inside the source {}", root.display()))).in_file(&table);
+    }
+    let design = design(request, &source)?;
+    if schema::has_bool(&design.columns) {
+        log::warn!("{}: only Zebra 0.6 to 0.8 can read a table with a bool column", table.display());
+    }
+    let staging = Staging::beside(&table)?;
+    let permissions = Permissions::plan(&source.guards(), &design.groups, request.storage.is_some(), &staging)?;
+    let known = source.view.source().numbers_rows().then(|| source.view.planned_rows()).transpose()?;
+    let mut total = 0;
+    report(Progress::Pass(if design.sort.is_empty() { "writing" } else { "sorting" }, known));
+    write_table(&staging.root, &table, &design, request.sizes, |blocks| {
+        let mut sorter = Sorter::new(&staging.directory, &table);
+        read(&source, &design, |rows, count| {
+            total += count;
+            report(Progress::Rows(count));
+            if design.sort.is_empty() { Cells(&rows).try_for_each(|row| blocks.push(row)) } else { sorter.add(rows) }
+        })?;
+        if design.sort.is_empty() {
+            return Ok(());
+        }
+        report(Progress::Pass("writing", Some(total)));
+        let mut done = 0;
+        sorter.finish(|row| {
+            done += 1;
+            if done % PROGRESS_ROWS == 0 {
+                report(Progress::Rows(PROGRESS_ROWS));
+            }
+            blocks.push(row)
+        })
+    })?;
+    permissions.seal(&staging.root).in_file(&table)?;
+    staging.publish().map(|()| total)
+}

@@ -1,0 +1,126 @@
+//! Who may read a new table: no one who cannot read its sources, unless `secure by` says so.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use super::staging::Staging;
+use crate::access::{Readers, Requirements};
+use crate::error::{Context, Error, Result};
+use crate::file;
+use crate::zebra::storage::GroupPlan;
+
+/// The owners of a directory and its files, and the mode of the files.
+#[derive(Clone, Copy)]
+struct Access {
+    uid: u32,
+    gid: u32,
+    mode: u32,
+}
+
+impl Access {
+    fn set_owners(self, file: &File) -> Result<()> {
+        let now = file.metadata()?;
+        let (uid, gid) = ((now.uid() != self.uid).then_some(self.uid), (now.gid() != self.gid).then_some(self.gid));
+        Ok(if uid.or(gid).is_some() {
+            fchown(file, uid, gid)?
+        })
+    }
+
+    /// Applies it to a directory and the files in it, and syncs them all.
+    fn seal(self, directory: &Path) -> Result<()> {
+        let seal = |file: File, mode: u32| {
+            self.set_owners(&file)?;
+            let refusal = file.set_permissions(fs::Permissions::from_mode(mode)).err();
+            // Some filesystems have fixed modes. That is no harm where the fixed one admits no more readers.
+            if let Some(error) = refusal
+                && file.metadata()?.mode() & 0o044 & !mode != 0
+            {
+                return Err(Error::from(error).within("cannot set its permissions"));
+            }
+            Ok(file.sync_all()?)
+        };
+        for path in file::names(directory)?.iter().map(|name| directory.join(name)).filter(|path| path.is_file()) {
+            seal(File::open(path)?, self.mode)?;
+        }
+        seal(File::open(directory)?, self.mode | (self.mode & 0o444) >> 2)
+    }
+
+    /// Lets the readers of a group through the table's own directory, and as few others as one mode can.
+    fn admit(&mut self, group: Self) {
+        let other_members = group.mode & 0o040 != 0 && self.mode & 0o040 != 0 && group.gid != self.gid;
+        if group.mode & 0o004 != 0 || group.uid != self.uid || other_members {
+            self.mode |= 0o044;
+        } else if group.mode & 0o040 != 0 && self.mode & 0o044 == 0 {
+            (self.gid, self.mode) = (group.gid, self.mode | 0o040);
+        }
+    }
+}
+
+fn user_id(name: &str) -> Result<u32> {
+    let text = CString::new(name).map_err(Error::usage)?;
+    // SAFETY: the name ends in NUL, and the entry is read before anything else can look a user up.
+    let found = unsafe { libc::getpwnam(text.as_ptr()).as_ref().map(|entry| entry.pw_uid) };
+    found.ok_or_else(|| Error::usage(format_args!("there is no user `{name}`")))
+}
+
+fn group_id(name: &str) -> Result<u32> {
+    let text = CString::new(name).map_err(Error::usage)?;
+    // SAFETY: the name ends in NUL, and the entry is read before anything else can look a group up.
+    let found = unsafe { libc::getgrnam(text.as_ptr()).as_ref().map(|entry| entry.gr_gid) };
+    found.ok_or_else(|| Error::usage(format_args!("there is no group `{name}`")))
+}
+
+/// What a new file would get, less whatever would admit someone whom `sources` keep out. `probe` is a new file.
+fn like_sources(sources: &[PathBuf], probe: &File) -> Result<Access> {
+    let (requirements, new) = (Requirements::of(sources.iter().map(PathBuf::as_path), sources)?, probe.metadata()?);
+    let (uid, own, theirs) = (new.uid(), new.gid(), requirements.readers(new.uid()).gid);
+    for (gid, others) in [(own, true), (theirs, false), (own, false)] {
+        let readers = Readers { uid, gid, owner: true, group: true, others };
+        let access = Access { uid, gid, mode: new.mode() & readers.mode(6) };
+        if requirements.admit(readers, uid) && access.set_owners(probe).is_ok() {
+            return Ok(access);
+        }
+    }
+    Ok(Access { uid, gid: own, mode: new.mode() & 0o600 })
+}
+
+pub(super) struct Permissions<'a> {
+    table: Access,
+    groups: Vec<(&'a str, Access)>,
+}
+
+impl<'a> Permissions<'a> {
+    /// Fails now, before any row is read, if the owners cannot be set. Only a hint that the user `gave` can widen
+    /// access: a source's own may be older than the source's permissions.
+    pub(super) fn plan(sources: &[PathBuf], groups: &'a [GroupPlan], gave: bool, staging: &Staging) -> Result<Self> {
+        let probe = File::create(staging.directory.join(".probe")).in_file(&staging.directory)?;
+        let base = like_sources(sources, &probe)?;
+        let mut this = Self { table: base, groups: Vec::new() };
+        for GroupPlan { name, clause, .. } in groups {
+            let secured = || {
+                let access = Access {
+                    uid: clause.uid.as_deref().map_or(Ok(base.uid), user_id)?,
+                    gid: clause.gid.as_deref().map_or(Ok(base.gid), group_id)?,
+                    mode: clause.perm.map_or(base.mode, |perm| perm & 0o666),
+                };
+                access.set_owners(&probe).within(|| "cannot give files to that user or group").map(|()| access)
+            };
+            let access = if gave {
+                secured().within(|| format!("--storage: `secure by` of {name}"))?
+            } else {
+                Access { mode: base.mode & (clause.perm.unwrap_or(0o666) | 0o600), ..base }
+            };
+            this.table.admit(access);
+            this.groups.push((name, access));
+        }
+        Ok(this)
+    }
+
+    /// Gives everything below `root` its owners and mode, and syncs it.
+    pub(super) fn seal(&self, root: &Path) -> Result<()> {
+        self.groups.iter().try_for_each(|(name, access)| access.seal(&root.join(name)))?;
+        self.table.seal(root)
+    }
+}

@@ -1,0 +1,199 @@
+//! The directory that a table is written in, and the one rename that makes it appear.
+//!
+//! ```text
+//! .splitfs-import-HASH-RANDOM/    beside the table, and open only to its owner
+//!     .lock                       held for as long as the import lives
+//!     table/                      what is renamed
+//! ```
+//!
+//! The extra level keeps everyone out until the rename, and means that what `kill -9` leaves is never a table. The
+//! next import to the same name removes it.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+
+use crate::error::{Context, Error, Result};
+use crate::{file, workers};
+
+const LOCK: &str = ".lock";
+const TABLE: &str = "table";
+
+/// What a signal must remove. It stays locked while a table is renamed or removed.
+static STAGED: Mutex<Option<PathBuf>> = Mutex::new(None);
+
+/// Makes the signals that end a process remove the staging directory first. Must come before any thread is started.
+pub(crate) fn clean_up_on_signals() {
+    // SAFETY: both structs are plain data, and each call writes only the one that it is given.
+    let signals = unsafe {
+        let mut signals = MaybeUninit::<libc::sigset_t>::zeroed().assume_init();
+        libc::sigemptyset(&raw mut signals);
+        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
+            let mut action = MaybeUninit::<libc::sigaction>::zeroed().assume_init();
+            libc::sigaction(signal, std::ptr::null(), &raw mut action);
+            // Under `nohup`, a hangup is to stay ignored.
+            if action.sa_sigaction != libc::SIG_IGN {
+                libc::sigaddset(&raw mut signals, signal);
+            }
+        }
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const signals, std::ptr::null_mut());
+        // Going over `ulimit -f` is then an error like any other full disk.
+        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        signals
+    };
+    workers::spawn(move || {
+        let mut signal = 0;
+        // SAFETY: it writes only `signal`.
+        unsafe { libc::sigwait(&raw const signals, &raw mut signal) };
+        let staged = STAGED.lock();
+        if let Some(directory) = &*staged {
+            discard(directory);
+        }
+        // Dying of the signal itself is what stops a shell's loop.
+        // SAFETY: `signals` is only read.
+        unsafe {
+            libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const signals, std::ptr::null_mut());
+            libc::raise(signal);
+        }
+    });
+}
+
+fn discard(directory: &Path) {
+    // Once it is renamed, no thread that is still at work can add to it or publish half of it.
+    let doomed = directory.join("discarded");
+    drop(fs::rename(directory.join(TABLE), &doomed));
+    for group in fs::read_dir(&doomed).into_iter().flatten().flatten() {
+        if group.file_type().is_ok_and(|kind| kind.is_dir()) {
+            // `secure by` may have made it read-only.
+            drop(fs::set_permissions(group.path(), Permissions::from_mode(0o700)));
+        }
+    }
+    if let Err(error) = fs::remove_dir_all(directory).or_else(|_| fs::remove_dir_all(directory)) {
+        log::warn!("{}: {error}; it can be removed", directory.display());
+    }
+}
+
+/// Removes what this user's killed imports to the same name have left.
+fn sweep(parent: &Path, prefix: &str, user: u32) {
+    let names = file::names(parent).unwrap_or_default();
+    for name in names.iter().filter(|name| name.as_bytes().starts_with(prefix.as_bytes())) {
+        let directory = parent.join(name);
+        // A live import takes its lock before it makes its table.
+        if directory.symlink_metadata().is_ok_and(|found| found.is_dir() && found.uid() == user)
+            && directory.join(TABLE).exists()
+            && File::options().write(true).open(directory.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok())
+        {
+            log::info!("removing {}, which an import left when it was killed", directory.display());
+            discard(&directory);
+        }
+    }
+}
+
+fn rename_without_replacing(from: &Path, to: &Path) -> io::Result<()> {
+    let (old, new) = (CString::new(from.as_os_str().as_bytes())?, CString::new(to.as_os_str().as_bytes())?);
+    let here = libc::AT_FDCWD;
+    // SAFETY: both strings end in NUL.
+    if unsafe { libc::syscall(libc::SYS_renameat2, here, old.as_ptr(), here, new.as_ptr(), libc::RENAME_NOREPLACE) }
+        == 0
+    {
+        return Ok(());
+    }
+    let error = io::Error::last_os_error();
+    if !matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS)) {
+        return Err(error);
+    }
+    // NFS lacks the flag. There the name is claimed with an empty directory, the only kind that a rename replaces.
+    DirBuilder::new().mode(0o700).create(to)?;
+    fs::rename(from, to).inspect_err(|_| drop(fs::remove_dir(to)))
+}
+
+fn exists_already(table: &Path) -> Error {
+    Error::new(
+        crate::ErrorKind::Io(io::ErrorKind::AlreadyExists),
+        "it exists already, and import only makes new tables",
+    )
+    .within(table.display())
+}
+
+/// The absolute path of `table`, which must not exist, in a directory that does.
+pub(super) fn destination(table: &Path) -> Result<PathBuf> {
+    let name = table.file_name().unwrap_or(OsStr::new("."));
+    let parent = table.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let path = fs::canonicalize(parent).in_file(parent).in_file(table)?.join(name);
+    match path.symlink_metadata() {
+        Ok(_) => Err(exists_already(table)),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(path),
+        Err(error) => Err(error).in_file(table),
+    }
+}
+
+pub(super) struct Staging {
+    pub(super) directory: PathBuf,
+    /// The table, for now.
+    pub(super) root: PathBuf,
+    destination: PathBuf,
+    lock: Option<File>,
+}
+
+impl Staging {
+    pub(super) fn beside(destination: &Path) -> Result<Self> {
+        let (parent, name) = (destination.parent().unwrap_or(destination), destination.file_name().unwrap_or_default());
+        let prefix = format!(".splitfs-import-{:08x}-", xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as u32);
+        let mut this = {
+            let mut staged = STAGED.lock();
+            let made =
+                tempfile::Builder::new().prefix(&prefix).permissions(Permissions::from_mode(0o700)).tempdir_in(parent);
+            let directory = staged.insert(made.in_file(destination)?.keep()).clone();
+            Self { root: directory.join(TABLE), directory, destination: destination.to_owned(), lock: None }
+        };
+        let mut prepare = || {
+            let directory = File::open(&this.directory)?;
+            sweep(parent, &prefix, directory.metadata()?.uid());
+            // An inherited access control list would admit users whom the modes do not show.
+            // SAFETY: the name ends in NUL.
+            unsafe { libc::fremovexattr(directory.as_raw_fd(), c"system.posix_acl_default".as_ptr()) };
+            // Where there are no locks, nothing is swept either.
+            drop(this.lock.insert(File::create(this.directory.join(LOCK))?).lock());
+            fs::create_dir(&this.root)
+        };
+        prepare().in_file(destination)?;
+        Ok(this)
+    }
+
+    /// Makes the table appear. Its files and directories must have been synced.
+    pub(super) fn publish(self) -> Result<()> {
+        let renamed = {
+            let _no_signal = STAGED.lock();
+            rename_without_replacing(&self.root, &self.destination)
+        };
+        match renamed {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+                return Err(exists_already(&self.destination));
+            }
+            outcome => outcome.in_file(&self.destination)?,
+        }
+        // The table is whole and in place, so this is no longer a failure.
+        let parent = self.destination.parent().unwrap_or(&self.destination);
+        if let Err(error) = File::open(parent).and_then(|parent| parent.sync_all()) {
+            log::warn!("{}: cannot sync the directory: {error}", parent.display());
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        let mut staged = STAGED.lock();
+        // NFS cannot remove an open file.
+        self.lock = None;
+        discard(&self.directory);
+        *staged = None;
+    }
+}
