@@ -31,6 +31,19 @@ impl Chunk {
         self.marks.iter().rfind(|mark| mark.0 < index).map_or(self.start, |(at, position)| position.plus(index - at))
     }
 
+    /// Removes and returns the first `len` bytes.
+    pub(super) fn take(&mut self, len: usize) -> Self {
+        let mut rest =
+            Self { bytes: Buffer::copy_of(&self.bytes[len..]), start: self.position(len), marks: Vec::new() };
+        let from = self.marks.iter().rposition(|mark| mark.0 <= len).unwrap_or(0);
+        rest.marks.extend(
+            self.marks[from..].iter().map(|&(at, first)| (at.saturating_sub(len), first.plus(len.saturating_sub(at)))),
+        );
+        let mut taken = std::mem::replace(self, rest);
+        taken.bytes.truncate(len);
+        taken
+    }
+
     /// The last index whose position is at most `position`, if some byte lies beyond it.
     fn index(&self, position: Position) -> Option<usize> {
         let ends = self.marks.iter().skip(1).map(|mark| mark.0).chain([self.bytes.len()]);
@@ -107,16 +120,7 @@ impl Window {
 
     /// Removes and returns the first `len` bytes.
     pub(super) fn take(&mut self, len: usize) -> Chunk {
-        let text = &self.text;
-        let mut rest =
-            Chunk { bytes: Buffer::copy_of(&text.bytes[len..]), start: text.position(len), marks: Vec::new() };
-        let from = text.marks.iter().rposition(|mark| mark.0 <= len).unwrap_or(0);
-        rest.marks.extend(
-            text.marks[from..].iter().map(|&(at, first)| (at.saturating_sub(len), first.plus(len.saturating_sub(at)))),
-        );
-        let mut taken = std::mem::replace(&mut self.text, rest);
-        taken.bytes.truncate(len);
-        taken
+        self.text.take(len)
     }
 
     /// Removes and returns the text up to `end`.

@@ -48,6 +48,18 @@ pub(super) struct Records {
     pub(super) lines_before: Option<u64>,
 }
 
+impl Records {
+    /// Removes and returns the first `count` records, if there are more than that.
+    fn take(&mut self, prelude: &Prelude, count: usize) -> Option<Self> {
+        let mut chunk = self.chunk.take(prelude.syntax.end_of_first(count, &self.chunk.bytes)?);
+        chunk.bytes.pad();
+        self.chunk.bytes.pad();
+        let lines_before = self.lines_before;
+        self.lines_before = lines_before.map(|lines| lines + count_lines(prelude, &chunk.bytes));
+        Some(Self { chunk, end: self.chunk.start, lines_before })
+    }
+}
+
 pub(super) type Chunks<'a> = Box<dyn Iterator<Item = Result<Records>> + Send + 'a>;
 
 impl TextFile {
@@ -224,6 +236,16 @@ impl TextFile {
             held.push_back(records);
         }
         Ok(Box::new(held.into_iter().map(Ok).chain(std::iter::from_fn(move || next().transpose()))))
+    }
+
+    /// The same as [`chunks`](Self::chunks), with at most `count` records in each.
+    pub(super) fn short_chunks(&self, segment: &Segment, revisited: bool, count: usize) -> Result<Chunks<'_>> {
+        let (prelude, mut chunks, mut rest) = (self.prelude()?, self.chunks(segment, revisited)?, None);
+        let mut next = move || {
+            let Some(records) = rest.take().map(Ok).or_else(|| chunks.next()).transpose()? else { return Ok(None) };
+            Ok(rest.insert(records).take(&prelude, count).or_else(|| rest.take()))
+        };
+        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
     /// The chunks that [`chunks`](Self::chunks) gave as `spans`, which follow one another.

@@ -16,6 +16,13 @@ use crate::split::{Known, Piece, Pieces, Reader, Request, Segment, Span, Split, 
 
 /// Rows are handed on when their datums fill about this much.
 const BATCH_BYTES: usize = 32 << 10;
+/// The most that names, nulls and added columns should add to a piece's text. They do not depend on a row's length, so
+/// they can turn a chunk of very short rows into gigabytes.
+const PIECE_OVERHEAD: usize = 4 << 20;
+/// About what the added columns take in a row.
+const ADDED_BYTES: usize = 128;
+/// What a null takes in JSON, apart from its name.
+const NULL_BYTES: usize = 8;
 
 pub(super) struct TextReader {
     text: Arc<Text>,
@@ -26,6 +33,8 @@ pub(super) struct TextReader {
     selection: Option<Selection>,
     raw: bool,
     revisited: bool,
+    /// The most rows in a piece.
+    piece_rows: usize,
 }
 
 /// A chunk being turned into datums.
@@ -107,7 +116,10 @@ impl TextReader {
             columns = entries.into_iter().map(|entry| entry.column).collect();
             selection
         });
-        Ok(Self { text, columns, types, selection, raw: request.raw, revisited: request.revisited })
+        let padding = columns.iter().filter(|_| !request.raw).map(|column| column.name.len() + NULL_BYTES);
+        let overhead = padding.sum::<usize>() + usize::from(request.numbered) * ADDED_BYTES;
+        let piece_rows = PIECE_OVERHEAD.checked_div(overhead).map_or(usize::MAX, |rows| rows.max(1));
+        Ok(Self { text, piece_rows, columns, types, selection, raw: request.raw, revisited: request.revisited })
     }
 
     fn file(&self, segment: &Segment) -> &TextFile {
@@ -199,7 +211,8 @@ impl Reader for TextReader {
 
     fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a> {
         let pieces = |(number, segment)| {
-            as_pieces(number, self.text.checked_file(segment).and_then(|file| file.chunks(segment, self.revisited)))
+            let file = self.text.checked_file(segment);
+            as_pieces(number, file.and_then(|file| file.short_chunks(segment, self.revisited, self.piece_rows)))
         };
         Box::new(split.segments.iter().enumerate().flat_map(pieces))
     }

@@ -77,6 +77,19 @@ impl Syntax {
         }
     }
 
+    /// Where the first `count` records end, if `bytes`, which are whole records, hold more than that.
+    pub(super) fn end_of_first(&self, count: usize, bytes: &[u8]) -> Option<usize> {
+        // Counting the bytes that could end a record is far quicker than reading the records.
+        let ends = self.terminator.as_ref().map_or(&b"\n\r"[..], |terminator| &terminator[..1]);
+        let most = || ends.iter().map(|end| memchr::memchr_iter(*end, bytes).count()).sum::<usize>();
+        if bytes.len() <= count || most() <= count {
+            return None;
+        }
+        let mut records = self.records(bytes, true);
+        let last = std::iter::from_fn(|| records.next_record().ok()?).nth(count - 1)?;
+        (last.end < bytes.len()).then_some(last.end)
+    }
+
     /// Appends the value of a field that is not [bare](Quoting::Bare).
     pub(super) fn unquote(&self, field: &[u8], out: &mut Buffer) {
         let (quote, mut rest) = (field[0], &field[1..]);
