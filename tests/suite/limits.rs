@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::support::formats::{self, Block, TFile, blob, vlong, yarn_file, yarn_log};
 use crate::support::model::tuple;
-use crate::support::{Scratch, assert_refused, data, pack, run_within, succeeded};
+use crate::support::{Scratch, assert_refused, assert_same, data, pack, run_within, succeeded};
 
 #[track_caller]
 fn refused(mib: usize, source: &Path, words: &[&str]) {
@@ -120,6 +120,17 @@ fn a_wide_type_in_many_groups() {
     let hint = list(|at| format!("[m#{{k{at}}}]"), ";");
     formats::write_table(&scratch.path("t"), &schema, &hint, None, &[("a", Vec::new())]);
     refused(128, &scratch.path("t"), &["limit"]);
+}
+
+/// Each row is padded to the header's width, and a whole chunk of them was rendered at once.
+#[test]
+fn short_rows_under_a_wide_header() {
+    let (scratch, name) = (Scratch::new(), "n".repeat(5000));
+    let rows: Vec<_> = (0..20_000).map(|row| row.to_string()).collect();
+    let text = format!("a,{name}\r\n\"{}\"", rows.join("\"\r\n\""));
+    let wanted: Vec<_> = rows.iter().map(|row| format!("{{\"a\":\"{row}\",\"{name}\":null}}\n")).collect();
+    let found = succeeded(run_within(64, "cat --input-header --format jsonl", &[scratch.write("t.csv", text)]));
+    assert_same(&found, wanted.concat().as_bytes(), "t.csv");
 }
 
 #[test]

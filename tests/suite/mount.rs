@@ -188,3 +188,14 @@ fn utf16() {
     let lines = numbers().map(|number| number + &rest).collect();
     assert!(exercise(&[file], "", &[Directory::new("", "txt", [lines].into_iter())]) > 5);
 }
+
+/// So much is added to these rows that pieces end in the middle of chunks.
+#[test]
+fn short_rows_under_a_wide_header() {
+    let (scratch, name) = (Scratch::new(), "n".repeat(2000));
+    let rows: Vec<_> = (0..BYTES / name.len()).map(|row| row.to_string()).collect();
+    let file = scratch.write("t.tsv.bz2", pack("bz2", format!("a\t{name}\n{}", rows.join("\r\n")).as_bytes()));
+    let lines = rows.iter().map(|row| format!("{{\"a\":\"{row}\",\"{name}\":null}}\n")).collect();
+    let directory = Directory::new("", "jsonl", [lines].into_iter());
+    assert!(exercise(&[file], "--input-header --format jsonl", &[directory]) > 5);
+}
