@@ -81,6 +81,10 @@ impl fmt::Display for Type {
             Self::Collection { element: Some(name), fields } => {
                 write!(f, "collection({name}:record({}))", schema_text(fields))
             }
+            // A record's fields must have names, so only Pig 0.6's own spelling can be parsed again.
+            Self::Collection { fields, .. } if fields.iter().any(|field| field.name.is_empty()) => {
+                write!(f, "collection({})", schema_text(fields))
+            }
             Self::Collection { fields, .. } => write!(f, "collection(record({}))", schema_text(fields)),
             simple => f.write_str(SIMPLE.iter().find(|(_, ty)| ty == simple).map_or("decimal", |(name, _)| name)),
         }
@@ -200,6 +204,7 @@ mod tests {
         for (text, wanted) in [
             ("a, M:Map, c:collection(r:record(x:INT))", "a:bytes,M:map(bytes),c:collection(r:record(x:int))"),
             ("t::x:int -- note\n, /* b */ r.y : map()", "t::x:int,r.y:map(bytes)"),
+            ("c:collection(int)", "c:collection(int)"),
             ("c:collection(a:int,b:long)", "c:collection(record(a:int,b:long))"),
             ("m:map(collection(collection(record(x:int))))", "m:map(collection(record(x:int)))"),
             ("bool:bool", "bool:bool"),
