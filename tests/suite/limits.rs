@@ -168,3 +168,15 @@ fn yarn_names_that_would_fill_memory() {
         assert_refused(&run_within(32, "cat", &[node]), 1, &["node_1", "limit"]);
     }
 }
+
+/// A column that a table lacks takes no stored bytes, but its name is written in every row.
+#[test]
+fn a_narrow_table_in_a_wide_union() {
+    let (scratch, name) = (Scratch::new(), "n".repeat(5000));
+    let part = TFile::new("gz", false, 1 << 20, &vec![(Vec::new(), tuple(&[vec![1]])); 20_000]);
+    let tables = [scratch.path("narrow"), scratch.path("wide")];
+    formats::write_table(&tables[0], "a", "", None, &[("a", vec![part])]);
+    formats::write_table(&tables[1], &name, "", None, &[(&name, Vec::new())]);
+    let wanted = format!("{{\"a\":null,\"{name}\":null}}\n").repeat(20_000);
+    assert_same(&succeeded(run_within(64, "cat --format jsonl", &tables)), wanted.as_bytes(), "the union");
+}
