@@ -207,7 +207,7 @@ impl Source for Union {
     }
 
     fn reader(self: Arc<Self>, request: Request) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(reader::UnionReader::new(self, request)?))
+        Ok(Box::new(reader::UnionReader::new(self, &request)?))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {

@@ -20,8 +20,6 @@ use crate::{pool, workers};
 
 /// A piece's text should stay in the second-level cache until it is written.
 const PIECE_BYTES: u64 = 512 << 10;
-/// Counted for each row, since added columns can be far longer than the row.
-const ROW_OVERHEAD: u64 = 32;
 pub(super) const SMALLEST_PAGE: usize = 256 << 10;
 
 /// How one table gives the wanted columns.
@@ -69,6 +67,8 @@ pub(super) struct UnionReader {
     merge: bool,
     /// The memory that one page may take.
     page_limit: usize,
+    /// Counted for each row of a piece, since its text can be far longer than what is stored.
+    row_overhead: u64,
 }
 
 /// What a piece carries.
@@ -130,8 +130,8 @@ impl<'a> Held<'a> {
 }
 
 impl UnionReader {
-    pub(super) fn new(union: Arc<Union>, request: Request) -> Result<Self> {
-        let entries = request.entries.unwrap_or_else(|| Entry::all(&union.columns));
+    pub(super) fn new(union: Arc<Union>, request: &Request) -> Result<Self> {
+        let entries = request.entries.clone().unwrap_or_else(|| Entry::all(&union.columns));
         let projections =
             union.tables.iter().map(|table| Projection::new(&union, table, &entries)).collect::<Result<Vec<_>>>()?;
         let slots = projections.iter().map(|projection| projection.groups.len().max(1));
@@ -142,8 +142,9 @@ impl UnionReader {
         } else {
             budget.blocks_per_scan() / slots.max().unwrap_or(1)
         };
-        let columns = entries.into_iter().map(|entry| entry.column).collect();
-        Ok(Self { union, columns, projections, merge, page_limit: page_limit.max(SMALLEST_PAGE) })
+        let columns: Vec<_> = entries.into_iter().map(|entry| entry.column).collect();
+        let row_overhead = request.row_overhead(&columns) as u64 / 3 + 16;
+        Ok(Self { union, columns, projections, merge, page_limit: page_limit.max(SMALLEST_PAGE), row_overhead })
     }
 
     fn projection(&self, segment: &Segment) -> &Projection {
@@ -157,7 +158,7 @@ impl UnionReader {
 
     /// About how many bytes a row takes at `record`, and up to which record that holds.
     fn density(&self, tfiles: &[TFile], record: u64) -> Result<(u64, u64)> {
-        tfiles.iter().try_fold((ROW_OVERHEAD, u64::MAX), |(bytes, until), tfile| {
+        tfiles.iter().try_fold((self.row_overhead, u64::MAX), |(bytes, until), tfile| {
             let page = tfile.page_of(record, self.page_limit)?;
             Ok((bytes + page.raw_len() / (page.records.end - page.records.start), until.min(page.records.end)))
         })

@@ -44,6 +44,17 @@ pub(crate) struct Request {
     pub(crate) revisited: bool,
 }
 
+impl Request {
+    /// The most that names, nulls and added columns are likely to add to the text of a row, however short it is.
+    pub(crate) fn row_overhead(&self, columns: &[Column]) -> usize {
+        const ADDED_COLUMNS: usize = 128;
+        // In JSON, apart from its name.
+        const NULL: usize = 8;
+        let nulls = columns.iter().filter(|_| !self.raw).map(|column| column.name.len() + NULL);
+        nulls.sum::<usize>() + usize::from(self.numbered) * ADDED_COLUMNS
+    }
+}
+
 pub(crate) trait Source: Send + Sync {
     /// `zebra`, `text`, `tfile`, ...
     fn kind(&self) -> &'static str;

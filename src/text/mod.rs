@@ -339,7 +339,7 @@ impl Source for Text {
     }
 
     fn reader(self: Arc<Self>, request: Request) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(reader::TextReader::new(self, request)?))
+        Ok(Box::new(reader::TextReader::new(self, &request)?))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {

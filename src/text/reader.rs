@@ -19,10 +19,6 @@ const BATCH_BYTES: usize = 32 << 10;
 /// The most that names, nulls and added columns should add to a piece's text. They do not depend on a row's length, so
 /// they can turn a chunk of very short rows into gigabytes.
 const PIECE_OVERHEAD: usize = 4 << 20;
-/// About what the added columns take in a row.
-const ADDED_BYTES: usize = 128;
-/// What a null takes in JSON, apart from its name.
-const NULL_BYTES: usize = 8;
 
 pub(super) struct TextReader {
     text: Arc<Text>,
@@ -96,14 +92,14 @@ impl Encoder<'_> {
 }
 
 impl TextReader {
-    pub(super) fn new(text: Arc<Text>, request: Request) -> Result<Self> {
-        text.check(&request)?;
+    pub(super) fn new(text: Arc<Text>, request: &Request) -> Result<Self> {
+        text.check(request)?;
         let mut columns = text.columns.clone();
         if columns.is_empty() && request.header && request.entries.is_none() {
             columns = text.positional_columns()?;
         }
         let mut types: Vec<_> = columns.iter().map(|column| Some(column.ty.clone())).collect();
-        let selection = request.entries.map(|entries| {
+        let selection = request.entries.clone().map(|entries| {
             types = vec![None; entries.iter().map(|entry| entry.path[0] + 1).max().unwrap_or(0)];
             for &field in entries.iter().map(|entry| &entry.path[0]) {
                 types[field] = Some(text.columns.get(field).map_or(Type::String, |column| column.ty.clone()));
@@ -116,9 +112,8 @@ impl TextReader {
             columns = entries.into_iter().map(|entry| entry.column).collect();
             selection
         });
-        let padding = columns.iter().filter(|_| !request.raw).map(|column| column.name.len() + NULL_BYTES);
-        let overhead = padding.sum::<usize>() + usize::from(request.numbered) * ADDED_BYTES;
-        let piece_rows = PIECE_OVERHEAD.checked_div(overhead).map_or(usize::MAX, |rows| rows.max(1));
+        let piece_rows =
+            PIECE_OVERHEAD.checked_div(request.row_overhead(&columns)).map_or(usize::MAX, |rows| rows.max(1));
         Ok(Self { text, piece_rows, columns, types, selection, raw: request.raw, revisited: request.revisited })
     }
 
