@@ -7,9 +7,9 @@ use std::sync::Arc;
 use indicatif::HumanBytes;
 use serde_json::Value;
 
-use super::common;
 use super::table::table;
-use crate::error::{Printable, Result};
+use super::{common, duckdb};
+use crate::error::{Printable, Result, ensure};
 use crate::row::{Column, schema_text};
 use crate::split::Facts;
 use crate::view::open::Listing;
@@ -27,8 +27,19 @@ pub(super) struct Args {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    /// Print only the columns, for another program that reads the view's jsonl, or its --format
+    #[arg(long, value_name = "DIALECT", conflicts_with = "json")]
+    schema_as: Option<Dialect>,
     #[command(flatten)]
     view: Options,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Dialect {
+    #[value(help = "The columns= argument of DuckDB's read_json and read_csv")]
+    Duckdb,
+    #[value(help = "A select list over those columns that makes bytes BLOBs, and types the JSON in a CSV field")]
+    DuckdbSelect,
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
@@ -40,6 +51,18 @@ pub(super) fn run(args: &Args) -> Result<()> {
     if args.view.rows != RowOptions::default() {
         columns =
             View::of_source(roots.clone(), kind, Arc::clone(&source), &args.view, false)?.columns().cloned().collect();
+    }
+    if let Some(dialect) = args.schema_as {
+        ensure!(
+            !columns.is_empty(),
+            "{}: it has no named columns; for text, give --input-header or --columns '$0,$1'",
+            args.sources[0].display()
+        );
+        let sql = match dialect {
+            Dialect::Duckdb => duckdb::columns(&columns, &args.view.rows),
+            Dialect::DuckdbSelect => duckdb::select(&columns, &args.view.rows),
+        };
+        return common::print(format!("{sql}\n").as_bytes());
     }
 
     let mut facts = Facts::new();

@@ -2,6 +2,7 @@
 
 mod cat;
 mod common;
+mod duckdb;
 mod import;
 mod index;
 mod info;
