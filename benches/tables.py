@@ -10,8 +10,10 @@ import numpy.typing as npt
 import polars as pl
 from harness import Bench, quote
 
-WORDS = """amber basalt cedar delta ember fjord garnet harbor indigo juniper kelp lagoon meadow nickel onyx pebble quartz
-river slate tundra umber valley willow xenon yarrow zinc""".split()  # noqa: SIM905
+WORDS = (  # noqa: SIM905
+    "amber basalt cedar delta ember fjord garnet harbor indigo juniper kelp lagoon meadow "
+    "nickel onyx pebble quartz river slate tundra umber valley willow xenon yarrow zinc"
+).split()
 
 
 class Dice:
@@ -131,7 +133,7 @@ def big_maps(dice: Dice) -> pl.DataFrame:
     return pl.DataFrame({"id": np.arange(dice.rows), "features": maps(dice.below(400) + 1, keys)})
 
 
-def zebra_type(dtype: pl.DataType | type[pl.DataType]) -> str:
+def zebra_type(dtype: object) -> str:
     if isinstance(dtype, pl.Struct):
         return f"record({','.join(f'{field.name}:{zebra_type(field.dtype)}' for field in dtype.fields)})"
     if isinstance(dtype, pl.List):

@@ -16,7 +16,7 @@ fn spread(n: u64) -> u64 {
     static FOURS: [u32; 1 << 14] = {
         let (mut table, mut n) = ([0; 1 << 14], 0);
         while n < 10_000 {
-            table[n as usize] = n / 1000 | (n / 100 % 10) << 8 | (n / 10 % 10) << 16 | (n % 10) << 24;
+            table[n as usize] = (n / 1000) | (n / 100 % 10) << 8 | (n / 10 % 10) << 16 | (n % 10) << 24;
             n += 1;
         }
         table
