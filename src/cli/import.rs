@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
 use super::common::{self, Memory};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::import::{self, InputFormat, Progress, Request};
 use crate::view::Options;
 use crate::view::options::parse_size;
@@ -24,14 +24,12 @@ fn as_input(option: clap::Arg) -> clap::Arg {
 }
 
 #[derive(clap::Args)]
-#[command(mut_args = as_input)]
+#[command(mut_args = as_input, override_usage = "splitfs import [OPTIONS] <SOURCE>... <TABLE>")]
 pub(super) struct Args {
-    /// Text, JSON Lines, tables or TFiles, read end to end; - is standard input
-    #[arg(value_name = "SOURCE", required = true)]
-    sources: Vec<PathBuf>,
-    /// The table to make, which must not exist
-    #[arg(value_name = "TABLE")]
-    table: PathBuf,
+    // One list, because clap would allow no option between a list and a last argument.
+    /// Text, JSON Lines, tables or TFiles, or - for standard input; and last the table to make, which must not exist
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
     /// The columns, as in a:int,r:record(x:string) [default: the source's own; untyped ones are strings]
     #[arg(long, value_name = "SCHEMA")]
     schema: Option<String>,
@@ -66,7 +64,9 @@ pub(super) fn run(args: Args) -> Result<()> {
     import::clean_up_on_signals();
     args.memory.apply();
     let block = args.stored_block_size.map_or(BlockSize::Raw(args.block_size), BlockSize::Stored);
-    let Args { sources, table, schema, storage, sort_by, part_rows, input_format, view, .. } = args;
+    let Args { paths: mut sources, schema, storage, sort_by, part_rows, input_format, view, .. } = args;
+    let table = sources.pop().filter(|table| !sources.is_empty() && table.as_os_str() != "-");
+    let table = table.ok_or_else(|| Error::usage("import takes one or more sources, and then the table to make"))?;
     let sizes = Sizes { block, part_rows };
     let request = Request { sources, table, input_format, schema, storage, sort_by, sizes, view };
     let bar = Mutex::new(ProgressBar::hidden());

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::fit;
-use crate::error::{Context, Error, Result, ensure};
+use crate::error::{Context, Result, ensure};
 use crate::limits;
 use crate::pool::Buffer;
 use crate::records::key;
@@ -55,13 +55,15 @@ impl Divided {
 
 /// The value to take apart, as type `ty`. One that is still text is converted into `spare`.
 fn splittable<'v>(value: &'v [u8], ty: &Type, spare: &'v mut Buffer) -> Result<&'v [u8]> {
-    match (value[0], ty) {
-        (datum::TUPLE, Type::Record(_)) | (datum::MAP, Type::Map(_)) => Ok(value),
-        (datum::NULL, _) => Err(Error::data(
-            "a record or map that the storage hint splits is null, which Zebra cannot store; store it whole",
-        )),
-        _ => fit::put(spare, value, ty).map(|()| &**spare),
-    }
+    let value = match (value[0], ty) {
+        (datum::TUPLE, Type::Record(_)) | (datum::MAP, Type::Map(_)) => value,
+        _ => fit::put(spare, value, ty).map(|()| &**spare)?,
+    };
+    ensure!(
+        value[0] != datum::NULL,
+        "a record or map that the storage hint splits is null, which Zebra cannot store; store it whole"
+    );
+    Ok(value)
 }
 
 impl Target<'_> {

@@ -108,9 +108,17 @@ fn put_text(out: &mut Buffer, text: &[u8], ty: &Type) -> Result<()> {
         datum::put_string(out, text);
         return Ok(());
     }
+    // Some programs quote every field of a CSV, even a missing number.
+    if text.is_empty() && *ty != Type::Bytes {
+        out.push(datum::NULL);
+        return Ok(());
+    }
     let start = out.len();
     convert::put(out, text, ty);
     match out[start] {
+        datum::STRING if matches!(text, [b'"', .., b'"']) => {
+            Err(misfit(&out[start..], ty).advise("if fields are quoted, give --quote '\"'"))
+        }
         datum::STRING | datum::LONG_STRING => Err(misfit(&out[start..], ty)),
         // What is inside may have stayed text.
         datum::TUPLE | datum::BAG | datum::MAP => {

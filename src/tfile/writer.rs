@@ -12,8 +12,11 @@ use crate::pool::Buffer;
 
 /// Version 1.0, of both the container and `TFile.meta`.
 const VERSION: [u8; 4] = [0, 1, 0, 0];
-/// The fastest level that keeps tables within a tenth of the size of Zebra's own.
-const DEFLATE_LEVEL: u32 = 3;
+/// Deflate levels below this one come out too large on every table that was measured.
+const FASTEST: Level = Level(3);
+/// How much larger than at [`Level::THOROUGH`] a block may be, for speed. That level is itself up to about as much
+/// above Zebra's own sizes.
+const LEEWAY: f64 = 1.05;
 /// Zebra 0.6 to 0.8 decode an LZO piece in a fixed buffer.
 const LZO_PIECE: usize = 32 << 10;
 
@@ -42,11 +45,20 @@ pub(crate) fn put_blob(out: &mut Buffer, bytes: &[u8]) {
     }
 }
 
-fn deflate(raw: &[u8], out: &mut Buffer) -> Result<()> {
+/// A deflate level. The other codecs have none.
+#[derive(Clone, Copy)]
+pub(crate) struct Level(usize);
+
+impl Level {
+    pub(crate) const THOROUGH: Self = Self(6);
+}
+
+fn deflate(raw: &[u8], Level(level): Level, out: &mut Buffer) -> Result<()> {
     thread_local! {
-        static STATE: RefCell<Compress> = RefCell::new(Compress::new(Compression::new(DEFLATE_LEVEL), true));
+        static STATES: RefCell<[Option<Compress>; Level::THOROUGH.0 + 1]> = RefCell::default();
     }
-    STATE.with_borrow_mut(|state| {
+    STATES.with_borrow_mut(|states| {
+        let state = states[level].get_or_insert_with(|| Compress::new(Compression::new(level as u32), true));
         state.reset();
         loop {
             let (rest, before) = (&raw[state.total_in() as usize..], state.total_out());
@@ -74,14 +86,27 @@ fn lzo(raw: &[u8], out: &mut Buffer) -> Result<()> {
 }
 
 impl Codec {
-    pub(crate) fn encode(self, raw: &[u8]) -> Result<Buffer> {
+    pub(crate) fn encode(self, raw: &[u8], level: Level) -> Result<Buffer> {
         let mut stored = Buffer::default();
         match self {
             Self::None => stored.extend(raw),
-            Self::Gz => deflate(raw, &mut stored)?,
+            Self::Gz => deflate(raw, level, &mut stored)?,
             Self::Lzo => lzo(raw, &mut stored)?,
         }
         Ok(stored)
+    }
+
+    /// The fastest level that is good enough for data like `sample`. A deeper search takes up to twice as long, and
+    /// saves a quarter on repetitive text but next to nothing on numbers.
+    pub(crate) fn level_for(self, sample: &[u8]) -> Result<Level> {
+        let mut chosen = Level::THOROUGH;
+        if self == Self::Gz {
+            let most = self.encode(sample, chosen)?.len() as f64 * LEEWAY;
+            while chosen.0 > FASTEST.0 && self.encode(sample, Level(chosen.0 - 1))?.len() as f64 <= most {
+                chosen.0 -= 1;
+            }
+        }
+        Ok(chosen)
     }
 }
 
@@ -122,10 +147,10 @@ impl RawBlock {
     }
 
     /// It must have a record.
-    pub(crate) fn compress(self, codec: Codec) -> Result<StoredBlock> {
+    pub(crate) fn compress(self, codec: Codec, level: Level) -> Result<StoredBlock> {
         let key = |at: usize| super::varint::Fields(&self.bytes[at..]).blob().map(Box::from);
         Ok(StoredBlock {
-            bytes: codec.encode(&self.bytes)?,
+            bytes: codec.encode(&self.bytes, level)?,
             raw_len: self.bytes.len(),
             records: self.records,
             first_key: key(0)?,
@@ -209,7 +234,7 @@ impl<W: Write> Writer<W> {
         ];
         let (mut end, mut entries) = (Buffer::default(), Vec::new());
         for (name, codec, raw) in own.iter().map(|(name, raw)| (*name, self.codec, *raw)).chain(standard) {
-            let stored = codec.encode(raw)?;
+            let stored = codec.encode(raw, Level::THOROUGH)?;
             entries.push((name, codec, self.so_far.len + end.len() as u64, stored.len(), raw.len()));
             end.extend(&stored);
         }
@@ -250,7 +275,7 @@ mod tests {
         block.push(b"a", b"1");
         block.push(b"b", b"22");
         let mut writer = Writer::new(&mut file, Codec::None).unwrap();
-        writer.append(block.compress(Codec::None).unwrap()).unwrap();
+        writer.append(block.compress(Codec::None, FASTEST).unwrap()).unwrap();
         assert_eq!(writer.finish("memcmp", &[]).unwrap().len, 157);
         let middle = b"\x01a\x011\x01b\x0222\0\x01\0\0\x02\x06memcmp\x02\x01a\x03\x01b\x02\x04none\x01\x10\x09\x09\x03\
             \x11data:BCFile.index\x04none\x2c\x09\x09\x10data:TFile.index\x04none\x25\x07\x07\

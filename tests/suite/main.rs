@@ -1,6 +1,7 @@
 //! Integration tests, as one binary so that they are linked once. Every random choice is seeded.
 
 mod fixtures;
+mod import;
 mod inflate;
 mod limits;
 mod mount;

@@ -9,14 +9,14 @@ use super::design::{self, Design};
 use super::rows::Cells;
 use crate::error::{Error, ErrorKind, Result};
 use crate::tfile::Codec;
-use crate::tfile::writer::RawBlock;
+use crate::tfile::writer::{Level, RawBlock};
 use crate::{limits, pool};
 
 const PART_BYTES: f64 = (1u64 << 30) as f64;
 /// Several windows of deflate, so that its slow start counts for little.
 const SAMPLE: usize = 256 << 10;
-/// Between the samples that the size of a part is estimated from.
-const SAMPLE_EVERY: usize = 32 << 20;
+/// Between the samples that a group's deflate level, and the size of a part, are judged from.
+const SAMPLE_EVERY: usize = 128 << 20;
 /// At most this much of an index entry is not its key.
 const INDEX_ENTRY: usize = 32;
 const SMALLEST_LIMIT: usize = 4 << 10;
@@ -44,6 +44,7 @@ pub(super) enum Step<B> {
 /// One group's open block.
 struct Filling {
     codec: Codec,
+    level: Level,
     block: RawBlock,
     /// The length at which to ask whether it is full.
     due: usize,
@@ -59,8 +60,10 @@ impl Filling {
     fn sample(&mut self) -> Result<()> {
         let bytes = self.block.bytes();
         let sample = &bytes[bytes.len().saturating_sub(SAMPLE)..];
-        self.ratio = self.codec.encode(sample)?.len() as f64 / sample.len() as f64;
-        self.until_sample = SAMPLE_EVERY;
+        if self.until_sample == 0 {
+            (self.level, self.until_sample) = (self.codec.level_for(sample)?, SAMPLE_EVERY);
+        }
+        self.ratio = self.codec.encode(sample, self.level)?.len() as f64 / sample.len() as f64;
         Ok(())
     }
 
@@ -87,17 +90,18 @@ pub(crate) struct Blocks {
     part_rows: u64,
     part_bytes: f64,
     part_is_full: bool,
-    steps: SyncSender<Step<RawBlock>>,
+    steps: SyncSender<Step<(RawBlock, Level)>>,
 }
 
 impl Blocks {
-    pub(super) fn new(design: &Design, sizes: Sizes, steps: SyncSender<Step<RawBlock>>) -> Self {
+    pub(super) fn new(design: &Design, sizes: Sizes, steps: SyncSender<Step<(RawBlock, Level)>>) -> Self {
         // Every group has a block open, and a few more are being compressed.
         let share = pool::budget().total / 2 / (design.groups.len() + 4);
         let limit = share.clamp(SMALLEST_LIMIT, limits::BLOCK_BYTES as usize / 2);
         let (BlockSize::Raw(size) | BlockSize::Stored(size)) = sizes.block;
         let filling = |group| Filling {
             codec: design::codec(group),
+            level: Level::THOROUGH,
             block: RawBlock::default(),
             due: limit.min(size as usize),
             measured: (0, 0.0),
@@ -124,7 +128,7 @@ impl Blocks {
         if self.part_is_full || Some(self.part_rows) == self.sizes.part_rows { self.end_part() } else { Ok(()) }
     }
 
-    fn send(&self, step: Step<RawBlock>) -> Result<()> {
+    fn send(&self, step: Step<(RawBlock, Level)>) -> Result<()> {
         // The receiver leaves only when it has failed, and its error is the one that is reported.
         self.steps.send(step).map_err(|_| Error::new(ErrorKind::Internal, "the writer has stopped"))
     }
@@ -159,7 +163,8 @@ impl Blocks {
         let len = group.block.bytes().len().min(self.limit);
         let block = std::mem::replace(&mut group.block, RawBlock::with_capacity(len + len / 16));
         (group.due, group.measured) = (self.limit.min(size as usize), (0, 0.0));
-        if len == 0 { Ok(()) } else { self.send(Step::Block(number, block)) }
+        let step = Step::Block(number, (block, group.level));
+        if len == 0 { Ok(()) } else { self.send(step) }
     }
 
     #[cold]

@@ -21,7 +21,7 @@ use super::description::{GROUP_META, GROUP_SCHEMA, PART_INDEX, TABLE_SCHEMA};
 use crate::error::{Context, Result, ensure};
 use crate::pool::Buffer;
 use crate::tfile::Codec;
-use crate::tfile::writer::{RawBlock, StoredBlock, Summary, Writer, put_blob, put_size};
+use crate::tfile::writer::{Level, RawBlock, StoredBlock, Summary, Writer, put_blob, put_size};
 use crate::{limits, workers};
 
 /// Of a part's number, unless there are too many parts for that.
@@ -122,8 +122,10 @@ pub(crate) fn write_table(
         groups.push(GroupFiles { directory, codec: design::codec(group), open: None, closed: Vec::new() });
     }
     let (sender, receiver) = mpsc::sync_channel(1);
-    let compress = |step: Step<RawBlock>| match step {
-        Step::Block(group, block) => Ok(Step::Block(group, block.compress(design::codec(&design.groups[group]))?)),
+    let compress = |step: Step<(RawBlock, Level)>| match step {
+        Step::Block(group, (block, level)) => {
+            Ok(Step::Block(group, block.compress(design::codec(&design.groups[group]), level)?))
+        }
         Step::EndPart => Ok(Step::EndPart),
     };
     let append = |step| match step {

@@ -56,6 +56,8 @@ impl Cell {
     #[inline(always)]
     pub(crate) fn put(out: &mut Buffer, content: &[u8]) {
         out.extend(&(content.len() as u32).to_le_bytes());
-        out.extend(content);
+        if !content.is_empty() {
+            out.extend(content);
+        }
     }
 }
