@@ -23,9 +23,10 @@ impl Access {
     fn set_owners(self, file: &File) -> Result<()> {
         let now = file.metadata()?;
         let (uid, gid) = ((now.uid() != self.uid).then_some(self.uid), (now.gid() != self.gid).then_some(self.gid));
-        Ok(if uid.or(gid).is_some() {
-            fchown(file, uid, gid)?
-        })
+        if uid.or(gid).is_some() {
+            fchown(file, uid, gid)?;
+        }
+        Ok(())
     }
 
     /// Applies it to a directory and the files in it, and syncs them all.

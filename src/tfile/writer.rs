@@ -12,7 +12,7 @@ use crate::pool::Buffer;
 
 /// Version 1.0, of both the container and `TFile.meta`.
 const VERSION: [u8; 4] = [0, 1, 0, 0];
-/// Deflate levels below this one come out too large on every table that was measured.
+/// Lower levels are hardly faster, and their blocks are a twentieth larger or more.
 const FASTEST: Level = Level(3);
 /// How much larger than at [`Level::THOROUGH`] a block may be, for speed. That level is itself up to about as much
 /// above Zebra's own sizes.
