@@ -28,7 +28,7 @@ use crate::{fs, workers};
 #[command(name = "splitfs", version, max_term_width = 120)]
 struct Cli {
     /// Log more; twice for debugging
-    #[arg(short, long, global = true, action = clap::ArgAction::Count, help_heading = "Options", display_order = 900)]
+    #[arg(short, long, global = true, action = clap::ArgAction::Count)]
     verbose: u8,
     #[command(subcommand)]
     command: Command,
