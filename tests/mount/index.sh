@@ -143,7 +143,8 @@ test_an_unwritable_cache_is_no_error() {
     cold
     cold --cache-dir cache/below
     empty log
-    fails 'cache/splitfs' splitfs index weblog
+    splitfs index weblog 2>err
+    has 'nothing is saved.*cache/splitfs' err
 }
 
 test_a_changed_file_is_never_served_from_it() {

@@ -1,5 +1,6 @@
 """Ways of reading that the shell lacks: read.py mmap|pread|sendfile|seek FILE writes the file to standard output."""
 
+import itertools
 import mmap
 import os
 import random
@@ -16,7 +17,7 @@ def by_pread(fd: int) -> None:
     os.posix_fadvise(fd, 0, 0, os.POSIX_FADV_RANDOM)
     size, dice = os.fstat(fd).st_size, random.Random(1)
     cuts = sorted({0, size, *(dice.randrange(size) for _ in range(100))})
-    pieces = list(zip(cuts, cuts[1:]))
+    pieces = list(itertools.pairwise(cuts))
     dice.shuffle(pieces)
     found = {start: os.pread(fd, end - start, start) for start, end in pieces}
     sys.stdout.buffer.write(b"".join(found[start] for start in sorted(found)) + os.pread(fd, 100, size))

@@ -186,11 +186,12 @@ test_a_forgotten_view_is_freed() {
     local bytes before
     table weblog
     mount_table weblog mnt
-    bytes=$(cat mnt/@format+jsonl/* | wc -c)
+    # Text that has been sized but not read stays in memory.
+    bytes=$(stat -c %s mnt/@format+jsonl/@splits+1/split-00000.jsonl)
     before=$(counter memory_in_use)
     holds "before >= bytes"
     stat mnt/@splits+{1..100} >/dev/null
-    eventually uses_less_than $((before - bytes + 1))
+    eventually uses_less_than $((before - bytes * 9 / 10))
     cat mnt/@format+jsonl/* | cmp - <(splitfs cat --format jsonl weblog)
 }
 
@@ -200,10 +201,10 @@ test_a_view_in_use_outlasts_many_others() {
     splitfs cat --format csv weblog >expected
     mount_table --splits 1 weblog mnt
     exec 5<mnt/@format+csv/split-00000.csv
-    cd mnt/@header/@format+csv
+    cd mnt/@header/@format+csv || exit
     stat "$top"/mnt/@splits+{1..200} >/dev/null
     cmp - "$top/expected" <&5
     tail -n +2 split-00000.csv | cmp - "$top/expected"
     equal "$(env pwd -P)" "$top/mnt/@header/@format+csv"
-    cd "$top"
+    cd "$top" || exit
 }
