@@ -208,3 +208,10 @@ test_a_view_in_use_outlasts_many_others() {
     equal "$(env pwd -P)" "$top/mnt/@header/@format+csv"
     cd "$top" || exit
 }
+
+test_many_large_views_stay_within_the_budget() {
+    table weblog
+    mount_table --memory 64M weblog mnt
+    stat mnt/@splits+{100000..100080} >/dev/null
+    holds "$(awk '/^VmHWM:/ { print $2 }' "/proc/$DAEMON/status") < (64 + 64) * 1024"
+}
