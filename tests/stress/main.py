@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -139,6 +140,13 @@ SCENARIOS: dict[str, Callable[[Path, Scale], None]] = {
 }
 
 
+def place_for(scenario: str) -> str | None:
+    """A disk can take minutes to sync and then delete tens of thousands of files, so those go in memory if they fit."""
+    memory = "/dev/shm"
+    fits = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 256 * MIB
+    return memory if scenario == "parts" and fits else None
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/stress", description="Puts mounts under load.")
     parser.add_argument("--small", action="store_true", help="smaller tables, as in CI")
@@ -152,7 +160,7 @@ def main() -> int:
     print(f"--memory {BUDGET // MIB}M, peak under {(BUDGET + ALLOWANCE) // MIB} MiB, ulimit -n {OPEN_FILES}")
     for name in names:
         print(name, flush=True)
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory(dir=place_for(name)) as folder:
             try:
                 SCENARIOS[name](Path(folder), SMALL if arguments.small else FULL)
             except (Failure, OSError, EOFError, subprocess.SubprocessError) as error:
