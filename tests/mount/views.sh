@@ -181,7 +181,7 @@ test_a_view_keeps_the_header_that_the_mount_implied() {
 
 uses_less_than() { (($(counter memory_in_use) < $1)); }
 
-# The daemon asks the kernel to forget the oldest views once there are many.
+# The kernel keeps a view whose files it has cached. Beyond 1,024 of those, the daemon makes it forget the oldest.
 test_a_forgotten_view_is_freed() {
     local bytes before
     table weblog
@@ -190,7 +190,7 @@ test_a_forgotten_view_is_freed() {
     bytes=$(stat -c %s mnt/@format+jsonl/@splits+1/split-00000.jsonl)
     before=$(counter memory_in_use)
     holds "before >= bytes"
-    stat mnt/@splits+{1..100} >/dev/null
+    stat mnt/@null+{1..1100}/.splits.jsonl >/dev/null
     eventually uses_less_than $((before - bytes * 9 / 10))
     cat mnt/@format+jsonl/* | cmp - <(splitfs cat --format jsonl weblog)
 }
