@@ -63,7 +63,7 @@ def crowd(mount: Mount, rows: int, in_order_count: int, jumps: int) -> None:
 def kill_in_mid_lookup(mount: Mount, rows: int) -> None:
     """Each reader asks for a view of its own, so that each leaves behind work that nobody waits for."""
     views = [mount.root / f"@rows+{number}..{rows // 16}" / "@splits+1" for number in range(READERS)]
-    paths = [view / os.listdir(view)[0] for view in views]
+    paths = [next(view.iterdir()) for view in views]
     victims = [subprocess.Popen(["cat", path], stdout=subprocess.DEVNULL) for path in paths]
     waiting = sum("request_wait_answer" in Path(f"/proc/{victim.pid}/wchan").read_text() for victim in victims)
     for victim in victims:

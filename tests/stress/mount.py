@@ -31,9 +31,9 @@ def check(condition: bool, message: str) -> None:
         raise Failure(message)
 
 
-def feed(command: list[str], rows: int, output: Path | None = None) -> None:
+def feed(command: list[str], rows: int, output: Path = Path(os.devnull)) -> None:
     """Runs a command with the first `rows` rows as its input."""
-    with open(output or os.devnull, "wb") as out, subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out) as child:
+    with output.open("wb") as out, subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out) as child:
         assert child.stdin
         child.stdin.writelines(truth.stream(rows))
     check(child.returncode == 0, f"{command[0]} ended with status {child.returncode}")
@@ -50,7 +50,7 @@ class Mount:
         self.root, self.pid, self.began = root, pid, time.monotonic()
 
     def splits(self) -> list[Path]:
-        return [self.root / name for name in sorted(os.listdir(self.root))]
+        return sorted(self.root.iterdir(), key=str)
 
     def counter(self, name: str) -> int:
         return int(json.loads(os.getxattr(self.root, "user.splitfs.stats"))[name])
