@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::CachedView;
 use super::chunks::Waiter;
-use super::layout::{Layout, Parts};
+use super::layout::{Layout, Parts, checksum};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::file::SourceFile;
 use crate::pool::{Buffer, Frames};
@@ -102,14 +102,17 @@ impl Refill {
         let (rendition, spans): (_, &[Span]) = (view.rendition(*split)?, &spans[left.clone()]);
         workers::ordered(
             view.reader().pieces_again(view.split(*split), spans),
-            |piece: Piece| rendition.render(piece),
-            |text| {
-                let bytes = layout.bytes_of(left.start);
-                if text.len() as u64 != bytes.end - bytes.start {
-                    return Err(Error::new(
-                        ErrorKind::Changed,
-                        "the source no longer gives the text that was measured",
-                    ));
+            |piece: Piece| rendition.render(piece).map(|text| (checksum(&text), text)),
+            |(checksum, text)| {
+                if !layout.matches(left.start, text.len(), checksum) {
+                    let paths: Vec<_> = view
+                        .reader()
+                        .files(view.split(*split))
+                        .iter()
+                        .map(|file| file.path().display().to_string())
+                        .collect();
+                    return Err(Error::data("it no longer gives the text that it gave at first; run `splitfs verify`")
+                        .within(paths.join(" or ")));
                 }
                 cached.cache.chunks.fulfil(cached.key(*split, left.start), Ok(&text));
                 left.start += 1;

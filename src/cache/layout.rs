@@ -12,6 +12,14 @@ pub(crate) struct Layout {
     pub(super) parts: Parts,
     /// Where each part ends.
     ends: Vec<u64>,
+    /// The CRC-32 of each piece, if the layout comes from rendering them.
+    checksums: Vec<u32>,
+}
+
+pub(super) fn checksum(text: &[u8]) -> u32 {
+    let mut crc = flate2::Crc::new();
+    crc.update(text);
+    crc.sum()
 }
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,11 +46,23 @@ impl From<Known> for Layout {
         for at in 1..ends.len() {
             ends[at] += ends[at - 1];
         }
-        Self { parts, ends }
+        Self { parts, ends, checksums: Vec::new() }
     }
 }
 
 impl Layout {
+    /// `pieces` has the span, length and [`checksum`] of each.
+    pub(super) fn rendered(pieces: Vec<((Span, u64), u32)>) -> Self {
+        let (pieces, checksums) = pieces.into_iter().unzip();
+        Self { checksums, ..Known::Pieces(pieces).into() }
+    }
+
+    /// Whether a piece that has been rendered again is what it was the first time.
+    pub(super) fn matches(&self, piece: usize, len: usize, checksum: u32) -> bool {
+        let bytes = self.bytes_of(piece);
+        bytes.end - bytes.start == len as u64 && self.checksums.get(piece).is_none_or(|first| *first == checksum)
+    }
+
     pub(crate) fn len(&self) -> u64 {
         self.ends.last().copied().unwrap_or(0)
     }
@@ -53,7 +73,7 @@ impl Layout {
             Parts::Extents(extents) => extents.len(),
             Parts::Pieces(spans) => spans.len(),
         };
-        count == self.ends.len() && self.ends.is_sorted()
+        count == self.ends.len() && self.ends.is_sorted() && [0, count].contains(&self.checksums.len())
     }
 
     /// The bytes of the split that a part holds.

@@ -22,6 +22,7 @@ use self::saved::Saved;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::unique_id;
 use crate::pool::{self, Turns};
+use crate::split::Piece;
 use crate::store::Store;
 use crate::view::View;
 use crate::{stats, workers};
@@ -146,7 +147,7 @@ impl CachedView {
         let mut turn = self.cache.turns.wait();
         let rendition = self.view.rendition(split)?;
         let mut pieces = self.view.reader().pieces(self.view.split(split)).enumerate();
-        let (mut layout, mut ended) = (Vec::new(), false);
+        let (mut measured, mut ended) = (Vec::new(), false);
         loop {
             let mut started = false;
             let this_turn = std::iter::from_fn(|| {
@@ -157,18 +158,18 @@ impl CachedView {
                 ended = next.is_none();
                 next
             });
-            let render = |(number, piece): (usize, crate::split::Piece)| {
+            let render = |(number, piece): (usize, Piece)| {
                 let span = piece.span.clone();
                 let text = rendition.render(piece)?;
                 self.cache.chunks.offer(self.key(split, number), &text, floor);
-                Ok((span, text.len() as u64))
+                Ok(((span, text.len() as u64), layout::checksum(&text)))
             };
             workers::ordered(this_turn, render, |piece| {
-                layout.push(piece);
+                measured.push(piece);
                 Ok(())
             })?;
             if ended {
-                return Ok(crate::split::Known::Pieces(layout).into());
+                return Ok(Layout::rendered(measured));
             }
             drop(turn);
             turn = self.cache.turns.wait();

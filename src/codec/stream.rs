@@ -48,13 +48,21 @@ impl Stream {
 
     /// A decoder at `offset`. It leaves bookmarks only if the stream will be `revisited`.
     pub(crate) fn open(self: &Arc<Self>, offset: u64, revisited: bool) -> Result<Box<dyn Decode>> {
-        let inner = self.resume(offset).map_or_else(&self.start, Ok)?;
-        let from = inner.position().offset;
-        let mut decoder: Box<dyn Decode> = if revisited {
-            Box::new(Marking { stream: Arc::clone(self), due: self.next_snapshot(from), inner: Some(inner) })
-        } else {
-            inner
-        };
+        self.open_leaving(offset, revisited, revisited)
+    }
+
+    /// The same, for a reader whom nobody is likely to follow. It leaves only snapshots.
+    pub(crate) fn visit(self: &Arc<Self>, offset: u64) -> Result<Box<dyn Decode>> {
+        self.open_leaving(offset, true, false)
+    }
+
+    fn open_leaving(self: &Arc<Self>, offset: u64, snapshots: bool, parks: bool) -> Result<Box<dyn Decode>> {
+        let mut decoder = self.resume(offset).map_or_else(&self.start, Ok)?;
+        let from = decoder.position().offset;
+        if snapshots {
+            let (stream, due) = (Arc::clone(self), self.next_snapshot(from));
+            decoder = Box::new(Marking { stream, due, parks, inner: Some(decoder) });
+        }
         if decoder.skip(offset - from)? < offset - from {
             return Err(Error::data(format_args!("the data ends before offset {offset}")));
         }
@@ -106,6 +114,7 @@ struct Marking {
     /// `None` after a failure, which leaves a decoder in no state to be parked.
     inner: Option<Box<dyn Decode>>,
     due: u64,
+    parks: bool,
 }
 
 impl Marking {
@@ -151,7 +160,7 @@ impl Decode for Marking {
 
 impl Drop for Marking {
     fn drop(&mut self) {
-        if let Some(inner) = self.inner.take() {
+        if let Some(inner) = self.inner.take().filter(|_| self.parks) {
             self.stream.leave(Mark::Parked, inner);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -40,12 +41,23 @@ impl Access {
             {
                 return Err(Error::from(error).within("cannot set its permissions"));
             }
-            Ok(file.sync_all()?)
+            Ok(file)
         };
-        for path in file::names(directory)?.iter().map(|name| directory.join(name)).filter(|path| path.is_file()) {
-            seal(File::open(path)?, self.mode)?;
+        let names = file::names(directory)?;
+        // Each sync waits for the disk. For many files, one for the whole filesystem is far quicker.
+        let one_by_one = names.len() <= 64;
+        for path in names.iter().map(|name| directory.join(name)).filter(|path| path.is_file()) {
+            let file = seal(File::open(path)?, self.mode)?;
+            if one_by_one {
+                file.sync_all()?;
+            }
         }
-        seal(File::open(directory)?, self.mode | (self.mode & 0o444) >> 2)
+        let directory = seal(File::open(directory)?, self.mode | (self.mode & 0o444) >> 2)?;
+        // SAFETY: it takes no pointer.
+        if !one_by_one && unsafe { libc::syncfs(directory.as_raw_fd()) } != 0 {
+            return Err(std::io::Error::last_os_error().into());
+        }
+        Ok(directory.sync_all()?)
     }
 
     /// Lets the readers of a group through the table's own directory, and as few others as one mode can.

@@ -82,7 +82,7 @@ enum Rows {
 /// What other workers are doing while a piece is loaded.
 #[derive(Clone, Copy)]
 enum Company {
-    /// Nothing, so they can help: this is a random read.
+    /// Nothing, so they can help: this is a random read. The mount knows the checksum of its text.
     Alone,
     /// The records up to this one.
     Until(u64),
@@ -253,7 +253,7 @@ impl UnionReader {
                 tfiles.iter().map(|tfile| tfile.page_of(records.start, self.page_limit)).collect::<Result<Vec<_>>>()?;
             let window = records.start..wanted.iter().map(|page| page.records.end).fold(records.end, u64::min);
             let mut pages = match company {
-                Company::Alone => load_together(&wanted)?,
+                Company::Alone => excerpts(&wanted, &window)?,
                 Company::Until(horizon) => self.load(&tfiles, &wanted, horizon)?,
             };
             for (page, wanted) in pages.iter_mut().zip(&wanted) {
@@ -279,17 +279,20 @@ impl UnionReader {
     }
 }
 
-/// Loads pages on all cores, the biggest first.
-fn load_together(wanted: &[PageRef]) -> Result<Vec<Arc<Page>>> {
-    let mut large: Vec<&PageRef> = wanted.iter().filter(|page| page.weight() > SMALLEST_PAGE).collect();
-    large.sort_by_key(|page| std::cmp::Reverse(page.weight()));
-    // Holding them keeps them on the shelf.
-    let mut held = Vec::new();
-    workers::ordered(large.into_iter().map(Ok), PageRef::load, |page| {
-        held.push(page);
+/// Gets just `records` of each page, on all cores.
+fn excerpts(wanted: &[PageRef], records: &Range<u64>) -> Result<Vec<Arc<Page>>> {
+    if wanted.iter().map(PageRef::weight).sum::<usize>() < SMALLEST_PAGE {
+        return wanted.iter().map(PageRef::load).collect();
+    }
+    let mut slowest_first: Vec<_> = wanted.iter().enumerate().collect();
+    slowest_first.sort_by_key(|(_, page)| std::cmp::Reverse(page.bytes_before(records.start)));
+    let mut pages = vec![None; wanted.len()];
+    let excerpt = |(slot, page): (usize, &PageRef)| Ok((slot, page.excerpt(records.clone())?));
+    workers::ordered(slowest_first.into_iter().map(Ok), excerpt, |(slot, page)| {
+        pages[slot] = Some(page);
         Ok(())
     })?;
-    wanted.iter().map(PageRef::load).collect()
+    Ok(pages.into_iter().flatten().collect())
 }
 
 fn batch_of<'a>(held: impl Iterator<Item = &'a Held<'a>>) -> Batch<'a> {

@@ -7,6 +7,7 @@ mod escape;
 mod number;
 mod rows;
 mod shape;
+mod simple;
 mod style;
 mod value;
 

@@ -1,6 +1,6 @@
 //! Numbers as Java prints them.
 //!
-//! Digits are made eight at a time in one register, with no branch on the length of the number: lengths vary
+//! Digits are made eight at a time in one register, from a table of fours, with no branch on the length of the number: lengths vary
 //! from row to row, and a mispredicted branch costs more than the arithmetic.
 
 use std::io::Write;

@@ -8,6 +8,7 @@ use base64::Engine;
 
 use super::number;
 use super::shape::Shape;
+use super::simple::simple_values;
 use super::style::{Json, Nesting, Pig, Spelling, Style};
 use crate::error::{Error, Result, ensure};
 use crate::limits;
@@ -183,13 +184,25 @@ impl<'a> Writer<'a> {
             _ => *b"[]",
         };
         out.push(open);
-        for member in 0..count {
+        let mut member = 0;
+        while member < count {
+            if !is_bag {
+                let keys = names.map(|names| &names[member..]);
+                member += simple_values::<S>(out, data, &mut at, count - member, keys, (b',', self.spelling));
+                if member == count {
+                    break;
+                }
+            }
             if let Some(names) = names {
                 names[member].write(out);
             }
-            at =
-                self.value::<S>(out, data, at, || if is_bag { shape.element() } else { shape.field(member) }, depth)?;
+            let shape = if is_bag { shape.element() } else { shape.field(member) };
+            at = match datum::tag(data, at)? {
+                datum::TUPLE => self.sequence::<S>(out, data, at, shape, datum::deeper(depth)?)?,
+                _ => self.value::<S>(out, data, at, || shape, depth)?,
+            };
             out.push(b',');
+            member += 1;
         }
         close(out, count, end);
         ensure!(

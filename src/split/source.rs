@@ -232,7 +232,8 @@ pub(crate) trait Reader: Send + Sync {
 
     fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a>;
 
-    /// The pieces of `spans`, which follow one another.
+    /// The pieces of `spans`, which follow one another. For speed they may skip the source's checksums, so their
+    /// text must be compared with the first time's, unless [`known`](Self::known) gave the spans.
     fn pieces_again<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a>;
 
     /// Whether the pieces of `split` come from a stream, so that two readers of it only slow each other.

@@ -2,6 +2,7 @@
 //!
 //! `docs/formats.md` has the layout. Every length that is read is bounded before anything is allocated for it.
 
+mod excerpt;
 mod index;
 mod page;
 mod records;
@@ -15,6 +16,7 @@ pub(crate) use index::{Block, Codec, Index, MAGIC};
 pub(crate) use page::{Page, PageRef};
 pub(crate) use records::{Records, ValueCursor};
 
+use crate::codec::Stream;
 use crate::error::{Context, Result, ensure};
 use crate::file::SourceFile;
 use crate::pool::{Buffer, shelf};
@@ -59,6 +61,12 @@ impl TFile {
             Some(first) => first.stored.start..first.stored.start,
             None => blocks.last().map_or(0..0, |last| last.stored.end..last.stored.end),
         }
+    }
+
+    /// A block's decoded bytes, with a snapshot every `stride` of them.
+    pub(crate) fn stream(&self, block: usize, stride: u64) -> Arc<Stream> {
+        let (codec, file, stored) = (self.index.codec, Arc::clone(&self.file), self.index.blocks[block].stored.clone());
+        Stream::new(stride, move || Ok(codec.decoder(&file, stored.clone())))
     }
 
     /// Names a block in a message.

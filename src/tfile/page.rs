@@ -2,8 +2,8 @@
 //!
 //! A *page* is a run of whole records, decoded, checked and indexed, and shared through the shelf. Usually it is a
 //! whole block. But a block of 1 MiB can inflate to a gigabyte, so one that is over the caller's limit is first
-//! streamed once, to check it and to *outline* it into smaller pages. Either way, no record is served before its
-//! block's checksum has been seen.
+//! streamed once, to check it and to *outline* it into smaller pages. Either way, no record is loaded before its
+//! block's checksum has been seen. Only [`PageRef::excerpt`] does without.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::index::checked_raw;
 use super::varint::Fields;
-use super::{Records, TFile, ValueCursor};
+use super::{Records, TFile, ValueCursor, excerpt};
 use crate::codec::Stream;
 use crate::error::{Context, Error, Result, ensure};
 use crate::pool::{Buffer, shelf};
@@ -51,14 +51,10 @@ impl Page {
         let mut values = Buffer::with_capacity(count as usize * INDEX_ENTRY);
         let (data, mut at) = (&mut *bytes, 0);
         for entry in values.room(count as usize * INDEX_ENTRY).as_chunks_mut::<INDEX_ENTRY>().0 {
-            let value = match data.get(at..).and_then(<[u8]>::first_chunk) {
-                // Pig's records: no key, and a length of one or two bytes.
-                Some(&[0, len @ ..0x80, _]) => at + 2..at + 2 + usize::from(len),
-                Some(&[0, high @ 0xCC..0xE0, low]) => {
-                    at + 3..at + 3 + usize::from(u16::from_be_bytes([high - 0xCC, low]))
-                }
-                _ if at >= data.len() => return Err(miscounted()),
-                _ => join_value(data, at)?,
+            let value = match plain_value(data, at) {
+                Some(value) => value,
+                None if at >= data.len() => return Err(miscounted()),
+                None => join_value(data, at)?,
             };
             at = value.end;
             *entry = Place::pack(&value);
@@ -107,6 +103,17 @@ impl Page {
     }
 }
 
+/// The value of the record at `at`, if that is as Pig writes nearly all: no key, and a length of one or two bytes.
+/// It may run past the end of `data`.
+#[inline(always)]
+pub(super) fn plain_value(data: &[u8], at: usize) -> Option<Range<usize>> {
+    match *data.get(at..)?.first_chunk()? {
+        [0, len @ ..0x80, _] => Some(at + 2..at + 2 + usize::from(len)),
+        [0, high @ 0xCC..0xE0, low] => Some(at + 3..at + 3 + usize::from(u16::from_be_bytes([high - 0xCC, low]))),
+        _ => None,
+    }
+}
+
 /// Finds the value of the record at `at`. A value in chunks is made whole, ending where the record ends.
 fn join_value(data: &mut [u8], at: usize) -> Result<Range<usize>> {
     let overrun = |_| Error::data("a record runs past the end of the block");
@@ -151,9 +158,7 @@ impl shelf::Item for Outline {
 
 impl Outline {
     fn make(tfile: &TFile, number: usize, raw: u64, stride: u64) -> Result<Self> {
-        let (block, codec, file) = (&tfile.index.blocks[number], tfile.index.codec, Arc::clone(&tfile.file));
-        let stored = block.stored.clone();
-        let stream = Stream::new(stride, move || Ok(codec.decoder(&file, stored.clone())));
+        let (block, stream) = (&tfile.index.blocks[number], tfile.stream(number, stride));
         let mut records = Records::new(stream.open(0, true)?, ValueCursor::default());
         let mut starts: Vec<(u64, u64)> = Vec::new();
         for record in block.records.clone() {
@@ -279,10 +284,25 @@ impl PageRef {
         })
     }
 
+    /// About how many bytes come before `record` in this page.
+    pub(crate) fn bytes_before(&self, record: u64) -> u64 {
+        self.raw_len() / (self.records.end - self.records.start) * (record - self.records.start)
+    }
+
+    /// A page with at least `records`, for the least work. **The block's checksum may not have been seen**, so the
+    /// caller must have another way to know that they are right.
+    pub(crate) fn excerpt(&self, records: Range<u64>) -> Result<Arc<Page>> {
+        let is_small = self.outline.is_some() || self.raw_len() <= excerpt::STRIDE;
+        if is_small || shelf::find::<Page>(self.key()).is_some() {
+            return self.load();
+        }
+        excerpt::read(&self.tfile, self.block, records).map(Arc::new).within(|| self.tfile.place(self.block))
+    }
+
     /// Notes that `count` of the page's records have been used. Once all have, it leaves the shelf, so that a scan
     /// keeps reusing the same few buffers.
     pub(crate) fn used(&self, page: &Page, count: u64) {
-        if page.unread.fetch_sub(count, Relaxed) <= count {
+        if page.records == self.records && page.unread.fetch_sub(count, Relaxed) <= count {
             shelf::remove::<Page>(self.key());
         }
     }

@@ -45,17 +45,11 @@ pub(super) struct Listing {
     pub(super) logs: Vec<Log>,
 }
 
-pub(super) fn block(tfile: &TFile, number: usize) -> Arc<Block> {
-    let (codec, file, stored) = (tfile.index.codec, Arc::clone(&tfile.file), tfile.index.blocks[number].stored.clone());
-    let (own_file, own_stored) = (Arc::clone(&file), stored.clone());
-    Arc::new(Block {
-        file,
-        stored,
-        stream: Stream::new(STRIDE, move || Ok(codec.decoder(&own_file, own_stored.clone()))),
-    })
+fn block(tfile: &TFile, number: usize) -> Arc<Block> {
+    let (file, stored) = (Arc::clone(&tfile.file), tfile.index.blocks[number].stored.clone());
+    Arc::new(Block { file, stored, stream: tfile.stream(number, STRIDE) })
 }
 
-/// Every log keeps its names, and they can be compressed to almost nothing, so their length is bounded.
 fn decode(utf: &[u8]) -> Result<String> {
     ensure!(utf.len() <= limits::LOG_NAME_BYTES, "a name is over the limit of {} bytes", limits::LOG_NAME_BYTES);
     Ok(cesu8::from_java_cesu8(utf).unwrap_or_else(|_| String::from_utf8_lossy(utf)).into_owned())
