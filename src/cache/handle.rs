@@ -171,7 +171,7 @@ impl Handle {
         (progress.end, progress.streak) = (progress.end.max(bytes.end), before + (bytes.end - bytes.start));
         if progress.streak >= COMMITTED.min(self.layout.len()) && !std::mem::replace(&mut progress.prepared_next, true)
         {
-            self.view.prepare_next(self.split);
+            self.view.prepare_after(self.split);
         }
         before
     }

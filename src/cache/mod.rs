@@ -11,6 +11,7 @@ pub(crate) mod saved;
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -77,12 +78,22 @@ pub(crate) struct CachedView {
     cache: Arc<Cache>,
     slots: Mutex<HashMap<usize, Arc<Slot>>>,
     saved: Saved,
+    last_lookup: AtomicUsize,
+    preparing: AtomicBool,
 }
 
 impl CachedView {
     pub(crate) fn new(view: View, cache: &Arc<Cache>) -> Arc<Self> {
         let saved = Saved::new(cache.store.clone());
-        Arc::new(Self { view, id: unique_id(), cache: Arc::clone(cache), slots: Mutex::default(), saved })
+        Arc::new(Self {
+            view,
+            id: unique_id(),
+            cache: Arc::clone(cache),
+            slots: Mutex::default(),
+            saved,
+            last_lookup: usize::MAX.into(),
+            preparing: false.into(),
+        })
     }
 
     /// Another view that shares this one's memory.
@@ -180,12 +191,37 @@ impl CachedView {
         chunks::Key { view: self.id, split, piece }
     }
 
-    /// Starts on the split after `split`, if nothing else needs the cores. It leaves the text of `split` alone.
-    fn prepare_next(self: &Arc<Self>, split: usize) {
-        if split + 1 < self.view.split_count() && self.known_size(split + 1).is_none() && self.cache.turns.has_room() {
-            let (this, floor) = (Arc::clone(self), *self.slot(split).since.lock());
-            workers::spawn(move || drop(this.layout(split + 1, floor)));
+    /// Notes that a split has been looked up. One lookup after another, as by `ls -l`, gets the next ones started.
+    pub(crate) fn note_lookup(self: &Arc<Self>, split: usize) {
+        if self.last_lookup.swap(split, Relaxed).wrapping_add(1) == split && split > 0 {
+            self.prepare_after(split);
         }
+    }
+
+    /// Starts on the split after `split`, or on several if they are small, unless the cores have other work. It leaves
+    /// the text of `split` alone.
+    fn prepare_after(self: &Arc<Self>, split: usize) {
+        const AHEAD_BYTES: u64 = 8 << 20;
+        const AHEAD_SPLITS: u64 = 128;
+        let Some(Ok(size)) = self.known_size(split) else { return };
+        let count =
+            (AHEAD_BYTES.min(self.cache.chunks.capacity() as u64 / 4) / size.max(1)).clamp(1, AHEAD_SPLITS) as usize;
+        let ahead = split + 1..(split + 1 + count).min(self.view.split_count());
+        let halfway = (split + count.div_ceil(2)).min(ahead.end - 1);
+        if self.known_size(halfway).is_some() || !self.cache.turns.has_room() || self.preparing.swap(true, Relaxed) {
+            return;
+        }
+        let (this, floor) = (Arc::clone(self), *self.slot(split).since.lock());
+        workers::spawn(move || {
+            let mut room = AHEAD_BYTES;
+            for split in ahead {
+                match this.layout(split, floor) {
+                    Ok(layout) if layout.len() < room => room -= layout.len(),
+                    _ => break,
+                }
+            }
+            this.preparing.store(false, Relaxed);
+        });
     }
 
     /// Saves whatever sizes are not saved yet.

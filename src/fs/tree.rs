@@ -191,7 +191,7 @@ impl Tree {
         let directory = self.directory(parent)?;
         let Some(split) = directory.cached.view.find(name) else { return Ok(Some(None)) };
         let stat = |size| Some(self.stat_of(&directory, Inode::of(parent.directory, What::Split(split)), size));
-        Ok(directory.cached.known_size(split).map(stat))
+        Ok(directory.cached.known_size(split).inspect(|_| directory.cached.note_lookup(split)).map(stat))
     }
 
     /// Looks up a name that [`lookup_quickly`](Self::lookup_quickly) could not. A directory's inode must be
@@ -214,7 +214,7 @@ impl Tree {
         }
         let what = directory.cached.view.find(name).map_or(What::Manifest, What::Split);
         let size = self.check_access(&directory, what).and_then(|()| match what {
-            What::Split(split) => directory.cached.size(split),
+            What::Split(split) => directory.cached.size(split).inspect(|_| directory.cached.note_lookup(split)),
             _ => directory.measure_manifest(),
         });
         Ok(self.stat_of(&directory, Inode::of(parent.directory, what), size))

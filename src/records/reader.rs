@@ -186,6 +186,15 @@ impl UnionReader {
         let key_group = |segment: &Segment| self.projection(segment).groups.first().copied().unwrap_or(segment.group);
         let mut merge = Merge::new(&self.union, &split.segments, self.page_limit, key_group)?;
         merge.skip(spans.and_then(<[Span]>::first).map_or(0, |span| span.range.start.offset))?;
+        if spans.is_none() {
+            // With many tables, most blocks must be outlined. The first of each need not wait for the one before.
+            let firsts = split.segments.chunk_by(|a, b| self.union.table_of(a.file) == self.union.table_of(b.file));
+            let outline = |segments: &[Segment]| {
+                let (first, records) = (&segments[0], self.union.records(&segments[0])?);
+                if records.is_empty() { Ok(()) } else { self.density(&self.tfiles(first)?, records.start).map(drop) }
+            };
+            workers::ordered(firsts.map(Ok), outline, Ok)?;
+        }
         let mut spans = spans.map(<[Span]>::iter);
         let mut densities = vec![(0, 0); split.segments.len()];
         let mut next = move || {
@@ -380,15 +389,20 @@ impl Reader for UnionReader {
                 };
                 let held = ranges.into_iter().enumerate().map(hold).collect::<Result<Vec<_>>>()?;
                 let (mut batch, mut slots) = (batch_of(held.iter().flatten()), Vec::new());
-                for (held, record) in
-                    rows.iter().filter_map(|(segment, record)| Some((held[*segment].as_ref()?, *record)))
-                {
-                    let window = &held.windows[held.windows.partition_point(|window| window.records.end <= record)];
-                    held.push_rows(window, record..record + 1, &mut slots, &mut batch).map_err(placed)?;
-                    if batch.is_full() {
-                        batch.deliver(sink, place)?;
+                // Each segment's rows are gathered together, and then dealt out in key order.
+                let mut next = Vec::with_capacity(held.len());
+                for held in &held {
+                    next.push(batch.origins.len());
+                    for (held, window) in
+                        held.iter().flat_map(|held| held.windows.iter().map(move |window| (held, window)))
+                    {
+                        held.push_rows(window, window.records.clone(), &mut slots, &mut batch).map_err(placed)?;
                     }
                 }
+                batch.reorder(rows.iter().map(|(segment, _)| {
+                    next[*segment] += 1;
+                    next[*segment] - 1
+                }));
                 batch.deliver(sink, place)
             }
         }

@@ -87,9 +87,15 @@ impl<'a> Batch<'a> {
         self.origins.push(origin);
     }
 
-    #[inline(always)]
-    pub(crate) fn is_full(&self) -> bool {
-        self.runs.len() >= Self::RUNS || self.scratch.len() >= 64 << 10
+    /// Puts the rows in this order, given by their present numbers.
+    pub(crate) fn reorder(&mut self, order: impl Iterator<Item = usize>) {
+        let rows: Vec<&[Run]> = self.runs.split_inclusive(|run| run.ends_row).collect();
+        let (mut runs, mut origins) = (Vec::with_capacity(self.runs.len()), Vec::with_capacity(rows.len()));
+        for row in order {
+            runs.extend(rows[row].iter().copied());
+            origins.push(self.origins[row]);
+        }
+        (self.runs, self.origins) = (runs, origins);
     }
 
     /// Gives the rows to `sink`, and starts afresh. `place` names a row that the sink refuses.
