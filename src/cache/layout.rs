@@ -11,9 +11,9 @@ use crate::split::{Extent, Known, Span};
 pub(crate) struct Layout {
     pub(super) parts: Parts,
     /// Where each part ends.
-    ends: Vec<u64>,
+    ends: Box<[u64]>,
     /// The CRC-32 of each piece, if the layout comes from rendering them.
-    checksums: Vec<u32>,
+    checksums: Box<[u32]>,
 }
 
 pub(super) fn checksum(text: &[u8]) -> u32 {
@@ -25,9 +25,9 @@ pub(super) fn checksum(text: &[u8]) -> u32 {
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Parts {
     /// Read straight from the source.
-    Extents(Vec<Extent>),
+    Extents(Box<[Extent]>),
     /// Rendered.
-    Pieces(Vec<Span>),
+    Pieces(Box<[Span]>),
 }
 
 impl From<Known> for Layout {
@@ -36,8 +36,8 @@ impl From<Known> for Layout {
             Extent::Stored { bytes, .. } => bytes.end - bytes.start,
             Extent::Literal(bytes) => bytes.len() as u64,
         };
-        let (mut ends, parts): (Vec<u64>, _) = match known {
-            Known::Extents(extents) => (extents.iter().map(extent_len).collect(), Parts::Extents(extents)),
+        let (mut ends, parts): (Box<[u64]>, _) = match known {
+            Known::Extents(extents) => (extents.iter().map(extent_len).collect(), Parts::Extents(extents.into())),
             Known::Pieces(pieces) => (
                 pieces.iter().map(|piece| piece.1).collect(),
                 Parts::Pieces(pieces.into_iter().map(|piece| piece.0).collect()),
@@ -46,15 +46,15 @@ impl From<Known> for Layout {
         for at in 1..ends.len() {
             ends[at] += ends[at - 1];
         }
-        Self { parts, ends, checksums: Vec::new() }
+        Self { parts, ends, checksums: Box::default() }
     }
 }
 
 impl Layout {
     /// `pieces` has the span, length and [`checksum`] of each.
     pub(super) fn rendered(pieces: Vec<((Span, u64), u32)>) -> Self {
-        let (pieces, checksums) = pieces.into_iter().unzip();
-        Self { checksums, ..Known::Pieces(pieces).into() }
+        let (pieces, checksums): (_, Vec<u32>) = pieces.into_iter().unzip();
+        Self { checksums: checksums.into(), ..Known::Pieces(pieces).into() }
     }
 
     /// Whether a piece that has been rendered again is what it was the first time.

@@ -113,6 +113,15 @@ pub(crate) fn tune_allocator() {
     }
 }
 
+/// Gives back the holes that small things leave in the heap. Large ones, which are mapped, could not use them.
+fn trim_allocator() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it touches only memory that is free.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 const HUGE_PAGE: usize = 2 * MIB;
 
 /// Zeroed memory. Where it spans whole huge pages the kernel is asked for them, which makes the first touch

@@ -29,10 +29,13 @@ struct Shelf {
     being_made: HashSet<Label>,
     /// Includes the expected weight of what is being made.
     weight: usize,
+    /// Since the allocator was last asked to give memory back.
+    evicted: usize,
 }
 
-static SHELF: LazyLock<Mutex<Shelf>> =
-    LazyLock::new(|| Mutex::new(Shelf { items: LruCache::unbounded(), being_made: HashSet::new(), weight: 0 }));
+static SHELF: LazyLock<Mutex<Shelf>> = LazyLock::new(|| {
+    Mutex::new(Shelf { items: LruCache::unbounded(), being_made: HashSet::new(), weight: 0, evicted: 0 })
+});
 static MADE: Condvar = Condvar::new();
 
 impl Shelf {
@@ -45,9 +48,13 @@ impl Shelf {
             }
             match self.items.pop_lru() {
                 Some((label, entry)) if Arc::strong_count(&entry.0) > 1 => drop(self.items.put(label, entry)),
-                Some((_, (_, weight))) => self.weight -= weight,
+                Some((_, (_, weight))) => (self.weight, self.evicted) = (self.weight - weight, self.evicted + weight),
                 None => break,
             }
+        }
+        if self.evicted > super::budget().blocks / 4 {
+            self.evicted = 0;
+            super::trim_allocator();
         }
     }
 

@@ -304,7 +304,7 @@ pub(super) fn plan(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Vec<Sp
                 position += len;
             }
         }
-        splits.push(Split { segments, first_row: Some(rank) });
+        splits.push(Split::new(segments, Some(rank)));
     }
     Ok(splits)
 }

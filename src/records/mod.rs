@@ -4,6 +4,7 @@
 //! TFile. What the records *mean* is left to a [`Layout`]; this module plans splits, and finds and joins records.
 
 pub(crate) mod key;
+mod loader;
 mod merge;
 mod pin;
 mod plan;

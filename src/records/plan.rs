@@ -121,7 +121,7 @@ fn by_rows(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Vec<Split>> {
         }
         let segment =
             |(number, records): (usize, Range<u64>)| Segment { exact: Some(exact(records)), ..wanted[number].clone() };
-        Split { segments: pieces.into_iter().map(segment).collect(), first_row }
+        Split::new(pieces.into_iter().map(segment), first_row)
     };
     Ok(share_out(&ranges, &rank_cuts(cut, total, 0)?).into_iter().map(split).collect())
 }

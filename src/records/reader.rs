@@ -1,25 +1,25 @@
 //! Reading a split: cutting it into pieces, and joining the column groups' records into rows.
-//!
-//! Groups do not end their blocks at the same rows, and a block is many pieces long. So workers on neighbouring
-//! pieces share pages through the shelf, and one that would wait for a page inflates a later one instead.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::loader::{Loader, Window};
 use super::merge::Merge;
 use super::plan::exact;
 use super::{Table, Union};
 use crate::codec::Position;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::file::SourceFile;
 use crate::row::{Batch, Column, Entry, Expr, Origin, Selection, Sink, Tuples};
 use crate::split::{Piece, Pieces, Reader, Request, Segment, Span, Split, or_fail};
-use crate::tfile::{Page, PageRef, TFile};
+use crate::tfile::{Page, TFile};
 use crate::{pool, workers};
 
 /// A piece's text should stay in the second-level cache until it is written.
 const PIECE_BYTES: u64 = 512 << 10;
+/// Enough that resuming from a snapshot is a small part of the work.
+const EXCERPTED_PIECES: usize = 8;
 pub(super) const SMALLEST_PAGE: usize = 256 << 10;
 
 /// How one table gives the wanted columns.
@@ -73,60 +73,12 @@ pub(super) struct UnionReader {
 
 /// What a piece carries.
 enum Rows {
-    /// The records in its span.
-    Stored(Company),
+    /// The records in its span. Those up to this one will be wanted soon.
+    Stored { horizon: u64 },
+    /// The same, loaded together with its neighbours'.
+    Loaded(Arc<Vec<Window>>),
     /// The segment and record of each row.
     Merged(Vec<(usize, u64)>),
-}
-
-/// What other workers are doing while a piece is loaded.
-#[derive(Clone, Copy)]
-enum Company {
-    /// Nothing, so they can help: this is a random read. The mount knows the checksum of its text.
-    Alone,
-    /// The records up to this one.
-    Until(u64),
-}
-
-/// Records for which every slot has one page.
-struct Window {
-    records: Range<u64>,
-    pages: Vec<Arc<Page>>,
-    /// The batch's number for the first page's bytes.
-    buffer: u32,
-}
-
-/// The pages of some records of one segment.
-struct Held<'a> {
-    projection: &'a Projection,
-    segment: usize,
-    first_row: u64,
-    windows: Vec<Window>,
-}
-
-impl<'a> Held<'a> {
-    /// Adds `records`, which must lie in `window`. `slots` is only working memory.
-    #[inline]
-    fn push_rows(
-        &self,
-        window: &'a Window,
-        records: Range<u64>,
-        slots: &mut Vec<Tuples<'a>>,
-        batch: &mut Batch<'_>,
-    ) -> Result<(), (Origin, Error)> {
-        let origin = |record| Origin { segment: self.segment, at: Position::at(self.first_row + record) };
-        slots.clear();
-        slots.extend(
-            window
-                .pages
-                .iter()
-                .zip(window.buffer..)
-                .map(|(page, buffer)| Tuples { buffer, places: page.values_from(records.start) }),
-        );
-        batch.origins.extend(records.clone().map(origin));
-        let pushed = self.projection.selection.push_rows(slots, (records.end - records.start) as usize, batch);
-        pushed.map_err(|(row, error)| (origin(records.start + row as u64), error))
-    }
 }
 
 impl UnionReader {
@@ -176,7 +128,7 @@ impl UnionReader {
                 rest.start += rows;
             }
             let span = Span { segment: number, range: exact(start..rest.start) };
-            Ok((start < rest.start).then(|| Piece::new(span, Rows::Stored(Company::Until(rest.end)))))
+            Ok((start < rest.start).then(|| Piece::new(span, Rows::Stored { horizon: rest.end })))
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
@@ -220,62 +172,89 @@ impl UnionReader {
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
-    /// Loads `wanted`, which has a page of each of `tfiles`.
-    fn load(&self, tfiles: &[TFile], wanted: &[PageRef], horizon: u64) -> Result<Vec<Arc<Page>>> {
-        let mut pages = wanted.iter().map(PageRef::try_load).collect::<Result<Vec<_>>>()?;
-        let mut ends: Vec<u64> = wanted.iter().map(|page| page.records.end).collect();
-        let mut room = pool::budget().blocks_per_scan().saturating_sub(wanted.iter().map(PageRef::weight).sum());
-        // Going further ahead than the other workers can use would only touch more fresh memory.
-        for _ in 0..wanted.len().max(pool::budget().threads - 1) {
-            if pages.iter().all(Option::is_some) {
-                break;
-            }
-            // A failure ahead is for the piece that needs that page to report.
-            let soonest = (0..ends.len()).min_by_key(|slot| ends[*slot]).filter(|slot| ends[*slot] < horizon);
-            let ahead = soonest.and_then(|slot| Some((slot, tfiles[slot].page_of(ends[slot], self.page_limit).ok()?)));
-            let Some((slot, ahead)) = ahead.filter(|(_, ahead)| ahead.weight() <= room && ahead.try_load().is_ok())
-            else {
-                break;
-            };
-            (ends[slot], room) = (ahead.records.end, room - ahead.weight());
-            for (page, wanted) in pages.iter_mut().zip(wanted).filter(|(page, _)| page.is_none()) {
-                *page = wanted.try_load()?;
-            }
-        }
-        pages.into_iter().zip(wanted).map(|(page, wanted)| page.map_or_else(|| wanted.load(), Ok)).collect()
+    /// The pieces of `spans`, which are of one segment, a few at a time from [`Loader::excerpts`].
+    fn excerpted_pieces<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
+        let together = move |spans: &'a [Span]| {
+            let records = spans[0].range.start.offset..spans[spans.len() - 1].range.end.offset;
+            let windows = Arc::new(self.loader(&split.segments[spans[0].segment])?.excerpts(records)?);
+            Ok(Box::new(spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Loaded(Arc::clone(&windows))))))
+                as _)
+        };
+        Box::new(spans.chunks(EXCERPTED_PIECES).flat_map(move |spans| or_fail(together(spans))))
     }
 
-    /// `buffers` counts the pages that the batch has already.
-    fn hold(
+    /// Whether the blocks at the start of `span` are too big to be held whole.
+    fn is_oversized(&self, split: &Split, span: &Span) -> bool {
+        let oversized =
+            |tfile: &TFile| tfile.block_of(span.range.start.offset).is_ok_and(|block| block.weight() > self.page_limit);
+        self.tfiles(&split.segments[span.segment]).is_ok_and(|tfiles| tfiles.iter().any(oversized))
+    }
+
+    fn loader(&self, segment: &Segment) -> Result<Loader<'_>> {
+        let layout = &*self.union.part(segment.file).0.layout;
+        Ok(Loader { tfiles: self.tfiles(segment)?, layout, page_limit: self.page_limit })
+    }
+
+    /// Adds `records` of a segment to `batch`, where the pages of `window` have the numbers from `buffer` on.
+    #[inline]
+    fn push_rows(
         &self,
         split: &Split,
-        number: usize,
-        mut records: Range<u64>,
-        company: Company,
-        buffers: &mut u32,
-    ) -> Result<Held<'_>> {
-        let segment = &split.segments[number];
-        let ((table, part), tfiles) = (self.union.part(segment.file), self.tfiles(segment)?);
-        let mut windows = Vec::new();
-        while !records.is_empty() {
-            let wanted =
-                tfiles.iter().map(|tfile| tfile.page_of(records.start, self.page_limit)).collect::<Result<Vec<_>>>()?;
-            let window = records.start..wanted.iter().map(|page| page.records.end).fold(records.end, u64::min);
-            let mut pages = match company {
-                Company::Alone => excerpts(&wanted, &window)?,
-                Company::Until(horizon) => self.load(&tfiles, &wanted, horizon)?,
-            };
-            for (page, wanted) in pages.iter_mut().zip(&wanted) {
-                wanted.used(page, window.end - window.start);
-                if let Some(tuples) = table.layout.tuples(page, window.clone()) {
-                    *page = Arc::new(tuples);
-                }
+        segment: usize,
+        (window, buffer): (&Window, u32),
+        records: Range<u64>,
+        batch: &mut Batch<'_>,
+    ) -> Result<()> {
+        let first_row = self.union.part(split.segments[segment].file).1.first_row;
+        let origin = |record| Origin { segment, at: Position::at(first_row + record) };
+        let tuples = |(page, buffer): (_, u32)| Tuples { buffer, places: Page::values_from(page, records.start) };
+        let slots: Vec<_> = window.pages.iter().map(|page| &**page).zip(buffer..).map(tuples).collect();
+        batch.origins.extend(records.clone().map(origin));
+        let pushed = self.projection(&split.segments[segment]).selection.push_rows(
+            &slots,
+            (records.end - records.start) as usize,
+            batch,
+        );
+        pushed.map_err(|(row, error)| error.within(self.place(split, origin(records.start + row as u64))))
+    }
+
+    fn scan_stored(&self, split: &Split, span: &Span, windows: &[Window], sink: &mut dyn Sink) -> Result<()> {
+        let step = self.projection(&split.segments[span.segment]).selection.batch_rows() as u64;
+        for window in windows {
+            let mut batch = Batch::new(window.pages.iter().map(|page| page.bytes()));
+            let end = window.records.end.min(span.range.end.offset);
+            for start in (window.records.start.max(span.range.start.offset)..end).step_by(step as usize) {
+                self.push_rows(split, span.segment, (window, 1), start..end.min(start + step), &mut batch)?;
+                batch.deliver(sink, |origin| self.place(split, origin))?;
             }
-            records.start = window.end;
-            windows.push(Window { records: window, pages, buffer: *buffers + 1 });
-            *buffers += tfiles.len() as u32;
         }
-        Ok(Held { projection: self.projection(segment), segment: number, first_row: part.first_row, windows })
+        Ok(())
+    }
+
+    /// Each segment's rows are gathered together, and then dealt out in key order.
+    fn scan_merged(&self, split: &Split, rows: &[(usize, u64)], sink: &mut dyn Sink) -> Result<()> {
+        let mut ranges: Vec<Option<Range<u64>>> = vec![None; split.segments.len()];
+        for &(segment, record) in rows {
+            ranges[segment].get_or_insert(record..record).end = record + 1;
+        }
+        let load = |(segment, records): (_, Option<_>)| {
+            records.map_or(Ok(Vec::new()), |records| self.loader(segment)?.pages(records, 0))
+        };
+        let windows = split.segments.iter().zip(ranges).map(load).collect::<Result<Vec<_>>>()?;
+        let mut batch = Batch::new(windows.iter().flatten().flat_map(|window| &window.pages).map(|page| page.bytes()));
+        let (mut next, mut buffer) = (Vec::with_capacity(windows.len()), 1);
+        for (segment, windows) in windows.iter().enumerate() {
+            next.push(batch.origins.len());
+            for window in windows {
+                self.push_rows(split, segment, (window, buffer), window.records.clone(), &mut batch)?;
+                buffer += window.pages.len() as u32;
+            }
+        }
+        batch.reorder(rows.iter().map(|(segment, _)| {
+            next[*segment] += 1;
+            next[*segment] - 1
+        }));
+        batch.deliver(sink, |origin| self.place(split, origin))
     }
 
     fn place(&self, split: &Split, origin: Origin) -> String {
@@ -286,26 +265,6 @@ impl UnionReader {
             None => format!("{root}: record {}", row - part.first_row),
         }
     }
-}
-
-/// Gets just `records` of each page, on all cores.
-fn excerpts(wanted: &[PageRef], records: &Range<u64>) -> Result<Vec<Arc<Page>>> {
-    if wanted.iter().map(PageRef::weight).sum::<usize>() < SMALLEST_PAGE {
-        return wanted.iter().map(PageRef::load).collect();
-    }
-    let mut slowest_first: Vec<_> = wanted.iter().enumerate().collect();
-    slowest_first.sort_by_key(|(_, page)| std::cmp::Reverse(page.bytes_before(records.start)));
-    let mut pages = vec![None; wanted.len()];
-    let excerpt = |(slot, page): (usize, &PageRef)| Ok((slot, page.excerpt(records.clone())?));
-    workers::ordered(slowest_first.into_iter().map(Ok), excerpt, |(slot, page)| {
-        pages[slot] = Some(page);
-        Ok(())
-    })?;
-    Ok(pages.into_iter().flatten().collect())
-}
-
-fn batch_of<'a>(held: impl Iterator<Item = &'a Held<'a>>) -> Batch<'a> {
-    Batch::new(held.flat_map(|held| &held.windows).flat_map(|window| &window.pages).map(|page| page.bytes()))
 }
 
 impl Reader for UnionReader {
@@ -349,62 +308,28 @@ impl Reader for UnionReader {
         if self.merge {
             return or_fail(self.merged_pieces(split, Some(spans)));
         }
-        let alone = spans.len() == 1;
-        let pieces = spans.chunk_by(|a, b| a.segment == b.segment).flat_map(move |spans| {
-            let company = if alone { Company::Alone } else { Company::Until(spans[spans.len() - 1].range.end.offset) };
-            spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Stored(company))))
-        });
-        Box::new(pieces)
+        let pieces = |spans: &'a [Span]| {
+            let (start, horizon) = (spans[0].range.start.offset, spans[spans.len() - 1].range.end.offset);
+            // A segment that is wanted whole is small, and the rest of its blocks is likely to be wanted next.
+            let is_whole =
+                self.union.records(&split.segments[spans[0].segment]).is_ok_and(|all| all == (start..horizon));
+            if !is_whole && (spans.len() == 1 || self.is_oversized(split, &spans[0])) {
+                return self.excerpted_pieces(split, spans);
+            }
+            Box::new(spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Stored { horizon }))))
+        };
+        Box::new(spans.chunk_by(|a, b| a.segment == b.segment).flat_map(pieces))
     }
 
     fn scan(&self, split: &Split, piece: Piece, sink: &mut dyn Sink) -> Result<()> {
-        let place = |origin| self.place(split, origin);
-        let placed = |(origin, error): (Origin, Error)| error.within(place(origin));
-        let (span, rows) = piece.open()?;
-        let mut buffers = 0;
-        match rows {
-            Rows::Stored(company) => {
+        match piece.open()? {
+            (span, Rows::Stored { horizon }) => {
                 let records = span.range.start.offset..span.range.end.offset;
-                let held = self.hold(split, span.segment, records, company, &mut buffers)?;
-                let (mut batch, mut slots) = (batch_of([&held].into_iter()), Vec::new());
-                let step = held.projection.selection.batch_rows();
-                for window in &held.windows {
-                    for start in window.records.clone().step_by(step) {
-                        let records = start..(start + step as u64).min(window.records.end);
-                        held.push_rows(window, records, &mut slots, &mut batch).map_err(placed)?;
-                        batch.deliver(sink, place)?;
-                    }
-                }
-                Ok(())
+                let windows = self.loader(&split.segments[span.segment])?.pages(records, horizon)?;
+                self.scan_stored(split, &span, &windows, sink)
             }
-            Rows::Merged(rows) => {
-                let mut ranges: Vec<Option<Range<u64>>> = vec![None; split.segments.len()];
-                for &(segment, record) in &rows {
-                    ranges[segment].get_or_insert(record..record).end = record + 1;
-                }
-                let hold = |(number, records): (usize, Option<Range<u64>>)| {
-                    records
-                        .map(|records| self.hold(split, number, records, Company::Until(0), &mut buffers))
-                        .transpose()
-                };
-                let held = ranges.into_iter().enumerate().map(hold).collect::<Result<Vec<_>>>()?;
-                let (mut batch, mut slots) = (batch_of(held.iter().flatten()), Vec::new());
-                // Each segment's rows are gathered together, and then dealt out in key order.
-                let mut next = Vec::with_capacity(held.len());
-                for held in &held {
-                    next.push(batch.origins.len());
-                    for (held, window) in
-                        held.iter().flat_map(|held| held.windows.iter().map(move |window| (held, window)))
-                    {
-                        held.push_rows(window, window.records.clone(), &mut slots, &mut batch).map_err(placed)?;
-                    }
-                }
-                batch.reorder(rows.iter().map(|(segment, _)| {
-                    next[*segment] += 1;
-                    next[*segment] - 1
-                }));
-                batch.deliver(sink, place)
-            }
+            (span, Rows::Loaded(windows)) => self.scan_stored(split, &span, &windows, sink),
+            (_, Rows::Merged(rows)) => self.scan_merged(split, &rows, sink),
         }
     }
 }

@@ -46,6 +46,15 @@ pub(crate) struct Split {
     pub(crate) first_row: Option<u64>,
 }
 
+impl Split {
+    /// It keeps no spare capacity, since a plan may have a million.
+    pub(crate) fn new(segments: impl IntoIterator<Item = Segment>, first_row: Option<u64>) -> Self {
+        let mut segments: Vec<Segment> = segments.into_iter().collect();
+        segments.shrink_to_fit();
+        Self { segments, first_row }
+    }
+}
+
 impl From<Segment> for Split {
     fn from(segment: Segment) -> Self {
         Self { segments: vec![segment], first_row: None }

@@ -46,7 +46,7 @@ fn by_count(text: &Text, cut: Cut) -> Result<Vec<Split>> {
     let segment = |(file, bytes): (usize, std::ops::Range<u64>)| {
         Segment::of_bytes(file, 0, bytes.start..bytes.end.min(text.files[file].input.len()))
     };
-    let split = |pieces: Vec<_>| Split { segments: pieces.into_iter().map(segment).collect(), first_row: None };
+    let split = |pieces: Vec<_>| Split::new(pieces.into_iter().map(segment), None);
     Ok(share_out(&weights, &ends).into_iter().map(split).collect())
 }
 
@@ -70,7 +70,7 @@ fn by_rows(text: &Text, rows: u64) -> Result<Vec<Split>> {
                 }
                 if room == 0 {
                     close(&mut split, chunk.chunk.position(record.content.start));
-                    splits.push(std::mem::take(&mut split));
+                    splits.push(Split::new(split.segments.drain(..), None));
                     check_split_count(splits.len() as u64 + 1)?;
                     room = rows;
                 }

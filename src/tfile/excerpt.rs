@@ -1,4 +1,4 @@
-//! A few records from the middle of a big block, for a random read.
+//! A few records from the middle of a big block, for a read that does not want the rest.
 //!
 //! The block is decoded only up to them, through a buffer that stays in the CPU's cache. Each reader leaves a trail
 //! of snapshots and record numbers, so later ones start close to their records.
@@ -14,6 +14,7 @@ use super::varint::Fields;
 use super::{Page, TFile};
 use crate::codec::Stream;
 use crate::error::{Result, ensure};
+use crate::limits;
 use crate::pool::{Buffer, shelf};
 
 /// A third of a millisecond of inflating.
@@ -76,6 +77,11 @@ pub(super) fn read(tfile: &TFile, number: usize, records: Range<u64>) -> Result<
             if next == goal {
                 break;
             }
+            ensure!(
+                bytes.len() - at <= limits::ROW_BYTES + 2 * STEP,
+                "a row is over the limit of {} MiB",
+                limits::ROW_BYTES >> 20
+            );
             let more = decoder.position().offset < block.raw as u64 && decoder.read_onto(&mut bytes, STEP)? > 0;
             ensure!(more, "it has fewer records than the index gives");
         }

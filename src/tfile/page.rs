@@ -194,24 +194,24 @@ pub(crate) struct PageRef {
 }
 
 impl TFile {
-    /// The page that holds `record`, which must exist. A block that needs more memory than `limit` is outlined.
-    pub(crate) fn page_of(&self, record: u64, limit: usize) -> Result<PageRef> {
+    /// The whole block that holds `record`, which must exist.
+    pub(crate) fn block_of(&self, record: u64) -> Result<PageRef> {
         let number = self.index.block_of(record);
-        let block = &self.index.blocks[number];
-        let place = || self.place(number);
+        let (block, place) = (&self.index.blocks[number], || self.place(number));
         let raw = checked_raw(self.index.codec, &block.stored, block.raw).within(place)?;
         ensure!(raw <= limits::BLOCK_BYTES, "{}: it is over the limit of {} GiB", place(), limits::BLOCK_BYTES >> 30);
-        let mut page = PageRef {
-            tfile: self.clone(),
-            block: number,
-            records: block.records.clone(),
-            bytes: 0..raw,
-            outline: None,
-        };
+        Ok(PageRef { tfile: self.clone(), block: number, records: block.records.clone(), bytes: 0..raw, outline: None })
+    }
+
+    /// The page that holds `record`. A block that needs more memory than `limit` is outlined.
+    pub(crate) fn page_of(&self, record: u64, limit: usize) -> Result<PageRef> {
+        let mut page = self.block_of(record)?;
+        let (number, raw) = (page.block, page.raw_len());
         if page.weight() > limit {
             let stride = (limit as u64 / 2).min(4 << 20);
             let key = [self.file.id(), number as u64, stride, 0];
-            let outline = shelf::get(key, 0, || Outline::make(self, number, raw, stride)).within(place)?;
+            let outline =
+                shelf::get(key, 0, || Outline::make(self, number, raw, stride)).within(|| self.place(number))?;
             let at = outline.starts.partition_point(|start| start.0 <= record);
             let (first, end) = (outline.starts[at - 1], outline.starts[at]);
             (page.records, page.bytes, page.outline) = (first.0..end.0, first.1..end.1, Some(outline));
@@ -289,11 +289,10 @@ impl PageRef {
         self.raw_len() / (self.records.end - self.records.start) * (record - self.records.start)
     }
 
-    /// A page with at least `records`, for the least work. **The block's checksum may not have been seen**, so the
+    /// A page with at least `records` of this whole block, for the least work. **The block's checksum may not have been seen**, so the
     /// caller must have another way to know that they are right.
     pub(crate) fn excerpt(&self, records: Range<u64>) -> Result<Arc<Page>> {
-        let is_small = self.outline.is_some() || self.raw_len() <= excerpt::STRIDE;
-        if is_small || shelf::find::<Page>(self.key()).is_some() {
+        if self.raw_len() <= excerpt::STRIDE || shelf::find::<Page>(self.key()).is_some() {
             return self.load();
         }
         excerpt::read(&self.tfile, self.block, records).map(Arc::new).within(|| self.tfile.place(self.block))
