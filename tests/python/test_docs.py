@@ -35,6 +35,12 @@ def transcript(page):
     return steps
 
 
+def comparable(lines):
+    """Without blank lines, trailing blanks, and the modes, owners and times that `ls -l` shows."""
+    listed = re.compile(r"^-r\S{8} 1 \S+ \S+ +(\d+) \w{3} +\d+ +[\d:]+ ")
+    return [listed.sub(r"\1 ", line.rstrip()) + "\n" for line in lines if line.strip()]
+
+
 def run(script, directory):
     shutil.copytree(ROOT / "demo/weblog", directory / "weblog")
     shutil.copytree(ROOT / "tests/data/yarn" / APPLICATION, directory / APPLICATION)
@@ -68,12 +74,8 @@ def test_transcripts(page, tmp_path):
     results = re.findall(rf"(.*?){MARK}(\d+)\n", output, re.DOTALL)
     assert len(results) == len(steps), output
     for (command, expected), (found, status) in zip(steps, results, strict=True):
-        pattern = "".join(
-            r"(.*\n)*?" if line == "..." else re.escape(line.rstrip()) + r"[ \t\r]*\n" for line in expected
-        )
-        assert re.fullmatch(pattern, found if found.endswith("\n") or not found else found + "\n"), (
-            f"$ {command}\n{found}"
-        )
+        pattern = "".join(r"(.*\n)*?" if line == "...\n" else re.escape(line) for line in comparable(expected))
+        assert re.fullmatch(pattern, "".join(comparable(found.splitlines()))), f"$ {command}\n{found}"
         shows_an_error = any(re.match(r"(splitfs|ls|wc): ", line) for line in expected)
         assert (status != "0") == shows_an_error, f"$ {command}: status {status}"
 
@@ -96,3 +98,9 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_readme_shows_the_demo():
+    shown = subprocess.run(["timeout", "300", ROOT / "scripts/demo"], capture_output=True, text=True, check=True).stdout
+    readme = [line for command, output in transcript(ROOT / "README.md") for line in [f"$ {command}", *output]]
+    assert comparable(shown.splitlines()) == comparable(readme)
