@@ -64,9 +64,14 @@ impl State {
 
     /// Takes up room for `len` bytes, if evicting what was last used before `floor` gives enough.
     fn reserve(&mut self, len: usize, capacity: usize, floor: Tick) -> bool {
+        let wanted = floor == Tick::MAX;
         while self.weight + Frames::weight(len) > capacity {
             match self.kept.peek_lru() {
-                Some((&key, kept)) if kept.used < floor && Frames::weight(len) <= capacity => self.remove(&key),
+                Some((&key, kept)) if kept.used < floor && (wanted || Frames::weight(len) <= capacity) => {
+                    self.remove(&key)
+                }
+                // One huge row is better kept than rendered again for every read of it.
+                None if wanted && self.weight <= capacity => break,
                 _ => return false,
             }
         }

@@ -224,6 +224,12 @@ impl CachedView {
         });
     }
 
+    /// Runs a scan of the caller's own, once there is memory for it.
+    pub(crate) fn in_turn<T>(&self, scan: impl FnOnce() -> T) -> T {
+        let _turn = self.cache.turns.wait();
+        scan()
+    }
+
     /// Saves whatever sizes are not saved yet.
     pub(crate) fn flush(&self) -> std::io::Result<()> {
         self.saved.flush()

@@ -213,7 +213,9 @@ impl Tree {
             return self.stat(Inode::of(number, What::Directory));
         }
         let what = directory.cached.view.find(name).map_or(What::Manifest, What::Split);
-        let size = self.check_access(&directory, what).and_then(|()| match what {
+        // The source's permissions may be put back.
+        let passing = |error| Error::new(ErrorKind::Io(std::io::ErrorKind::PermissionDenied), error);
+        let size = self.check_access(&directory, what).map_err(passing).and_then(|()| match what {
             What::Split(split) => directory.cached.size(split).inspect(|_| directory.cached.note_lookup(split)),
             _ => directory.measure_manifest(),
         });
@@ -355,7 +357,7 @@ impl Tree {
         let value = || attributes::value(Self::attributes(&directory, inode.what), name).transpose();
         let (What::Split(split), "rows") = (inode.what, name) else { return value() };
         let known = directory.row_counts.lock().get(&split).cloned();
-        let count = known.map_or_else(value, |count| Ok(Some(count)))?;
+        let count = known.map_or_else(|| directory.cached.in_turn(value), |count| Ok(Some(count)))?;
         directory.row_counts.lock().extend(count.clone().map(|count| (split, count)));
         Ok(count)
     }

@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 use super::HUGE_PAGE;
 
 const FRAME: usize = 16 << 10;
+const SMALL: usize = FRAME / 2;
+const BOOKKEEPING: usize = 256;
 /// Address space is taken this much at a time. Only the pages that are touched count.
 const SLAB: usize = 8 * HUGE_PAGE;
 
@@ -27,16 +29,22 @@ pub(super) fn in_use() -> usize {
 /// An immutable copy of some bytes.
 pub(crate) struct Frames {
     frames: Vec<Frame>,
+    /// All of them instead, if they would fill little of a frame.
+    small: Box<[u8]>,
     len: usize,
 }
 
 impl Frames {
     /// The memory that `len` bytes take.
     pub(crate) fn weight(len: usize) -> usize {
-        len.next_multiple_of(FRAME)
+        if len < SMALL { len + BOOKKEEPING } else { len.next_multiple_of(FRAME) }
     }
 
     pub(crate) fn copy_of(bytes: &[u8]) -> Self {
+        IN_USE.fetch_add(Self::weight(bytes.len()), Relaxed);
+        if bytes.len() < SMALL {
+            return Self { frames: Vec::new(), small: bytes.into(), len: bytes.len() };
+        }
         let count = bytes.len().div_ceil(FRAME);
         let mut free = FREE.lock();
         while free.len() < count {
@@ -50,8 +58,7 @@ impl Frames {
         for (frame, part) in frames.iter_mut().zip(bytes.chunks(FRAME)) {
             frame[..part.len()].copy_from_slice(part);
         }
-        IN_USE.fetch_add(Self::weight(bytes.len()), Relaxed);
-        Self { frames, len: bytes.len() }
+        Self { frames, small: Box::default(), len: bytes.len() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -62,7 +69,8 @@ impl Frames {
     pub(crate) fn slices(&self, range: Range<usize>) -> impl Iterator<Item = IoSlice<'_>> {
         (range.start / FRAME..range.end.div_ceil(FRAME)).map(move |number| {
             let base = number * FRAME;
-            IoSlice::new(&self.frames[number][range.start.saturating_sub(base)..(range.end - base).min(FRAME)])
+            let frame = self.frames.get(number).map_or(&*self.small, |frame| frame);
+            IoSlice::new(&frame[range.start.saturating_sub(base)..(range.end - base).min(FRAME)])
         })
     }
 }

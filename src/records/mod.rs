@@ -127,9 +127,13 @@ impl Source for Union {
         name.eq_ignore_ascii_case(SOURCE_TABLE).then(entry)
     }
 
-    fn sort_column(&self) -> Option<usize> {
-        let name = self.common_sort()?.columns.first()?;
-        self.columns.iter().position(|column| column.name == *name)
+    fn sort_columns(&self, first: usize) -> Vec<usize> {
+        let sorts = || self.tables.iter().filter_map(|table| table.sort.as_ref());
+        // A table that does not say which columns it is sorted by could be sorted by any.
+        let is_among = |name: &String| {
+            sorts().any(|sort| sort.columns.is_empty() || sort.columns.iter().take(first).any(|it| it == name))
+        };
+        (0..self.columns.len()).filter(|at| first > 0 && is_among(&self.columns[*at].name)).collect()
     }
 
     fn attributes(&self) -> Vec<(&'static str, String)> {

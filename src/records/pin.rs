@@ -87,15 +87,13 @@ pub(crate) fn restore(
     let tables =
         pin.tables.iter().map(|pin| Ok(Table { number: pin.number, ..reopen(pin)? })).collect::<Result<Vec<_>>>()?;
     let columns = match (&pin.schema, tables.first()) {
+        (Some(schema), None) if schema.is_empty() => Vec::new(),
         (Some(schema), _) => parse_schema(schema)?,
         (None, table) => table.map(|table| table.columns.clone()).unwrap_or_default(),
     };
     // A plan is a text file, so nothing in it is taken on trust.
     let agrees = |table: &Table| table.columns.iter().all(|column| columns.contains(column));
-    ensure!(
-        !columns.is_empty() && (pin.schema.is_none() && tables.len() == 1 || tables.iter().all(agrees)),
-        "its schema is not its tables'"
-    );
+    ensure!(pin.schema.is_none() && tables.len() == 1 || tables.iter().all(agrees), "its schema is not its tables'");
     let union = Union::of_numbered(kind, tables, columns);
     for segment in segments {
         ensure!(segment.file < union.first_parts[union.tables.len()], "a segment has no part");

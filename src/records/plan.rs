@@ -53,14 +53,20 @@ pub(super) fn plan(union: &Union, request: &PlanRequest) -> Result<Vec<Split>> {
             wanted.push(Segment::of_rows(first_part + number, group, exact(records)));
         }
     }
+    // Where the wanted rows start, even if there are none.
+    let start_of = |segment: &Segment| {
+        let (part, start) = (union.part(segment.file).1, segment.exact.as_ref()?.start.offset);
+        (start < part.rows).then_some(part.first_row + start)
+    };
+    let first_row = wanted.iter().find_map(start_of).unwrap_or_else(|| union.rows());
     let filtered = request.rows.is_some() || !request.keys.is_empty();
     let mut splits = match request.cut {
         cut if request.merge => merge::plan(union, &wanted, cut)?,
         Cut::Size(size) => by_size(union, &wanted, size, filtered)?,
-        cut => by_rows(union, &wanted, cut)?,
+        cut => by_rows(union, &wanted, cut, first_row)?,
     };
     if splits.is_empty() {
-        splits.push(Split { segments: Vec::new(), first_row: Some(0) });
+        splits.push(Split { segments: Vec::new(), first_row: Some(if request.merge { 0 } else { first_row }) });
     }
     Ok(splits)
 }
@@ -110,10 +116,9 @@ fn by_size(union: &Union, wanted: &[Segment], size: u64, filtered: bool) -> Resu
     Ok(splits)
 }
 
-fn by_rows(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Vec<Split>> {
+fn by_rows(union: &Union, wanted: &[Segment], cut: Cut, mut next_row: u64) -> Result<Vec<Split>> {
     let ranges = wanted.iter().map(|segment| union.records(segment)).collect::<Result<Vec<_>>>()?;
     let total = ranges.iter().map(|range| range.end - range.start).sum();
-    let mut next_row = 0;
     let split = |pieces: Vec<(usize, Range<u64>)>| {
         let first_row = pieces.is_empty().then_some(next_row);
         if let Some((number, records)) = pieces.last() {

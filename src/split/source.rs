@@ -82,9 +82,9 @@ pub(crate) trait Source: Send + Sync {
         None
     }
 
-    /// The column that the rows are sorted by first.
-    fn sort_column(&self) -> Option<usize> {
-        None
+    /// The columns that are among the `first` so many sort columns of any of its tables.
+    fn sort_columns(&self, _first: usize) -> Vec<usize> {
+        Vec::new()
     }
 
     /// Attributes of the mount's root that only this kind has. They cost no reading.

@@ -5,7 +5,7 @@
 use std::ffi::OsStr;
 use std::sync::Arc;
 
-use super::options::{Options, RowOptions, SourceOptions};
+use super::options::{Options, PlanOptions, RowOptions, SourceOptions};
 use super::{Parts, Plan, View};
 use crate::error::{Error, Result};
 use crate::render::Format;
@@ -66,11 +66,15 @@ impl View {
                 )));
             }
         }
-        let key_is_shown =
-            || self.source.sort_column().is_none_or(|at| is_shown(&Entry::all(self.source.columns())[at]));
-        if (inner.plan.keys.is_some() || inner.plan.merge) && !key_is_shown() {
+        // Seeking reveals the first sort column, and merging all of them.
+        let revealed = if inner.plan.merge { usize::MAX } else { usize::from(inner.plan.keys.is_some()) };
+        let columns = Entry::all(self.source.columns());
+        if !self.source.sort_columns(revealed).into_iter().all(|at| is_shown(&columns[at])) {
+            return Err(Error::usage("--keys and --merge would reveal a sort column that the view above leaves out"));
+        }
+        if inner.rows.header && self.source.with_header().is_some() {
             return Err(Error::usage(
-                "--keys and --merge would reveal the sort column, which the view above leaves out",
+                "--header would show all of the first row as names; mount with --input-header or --no-input-header",
             ));
         }
         match &inner.plan.cut_group {
@@ -87,7 +91,11 @@ impl View {
         }
         self.check_hides(&inner)?;
         let request = narrowed(&self.plan.request, &inner);
-        let options = Options { rows: overlaid(&self.options.rows, inner.rows), ..self.options.clone() };
+        let options = Options {
+            plan: PlanOptions::of(&request, self.options.plan.cut().or(inner.plan.cut()).is_some()),
+            rows: overlaid(&self.options.rows, inner.rows),
+            source: self.options.source.clone(),
+        };
         let (roots, source) = (Arc::clone(&self.roots), Arc::clone(&self.source));
         Parts { roots, kind: self.kind, source, options, revisited: self.revisited }.assemble(request.merge, |source| {
             let same = request == self.plan.request && std::ptr::addr_eq(source, Arc::as_ptr(&self.source));

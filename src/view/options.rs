@@ -251,6 +251,18 @@ impl PlanOptions {
         self.split_size.map(Cut::Size).or(self.splits.map(Cut::Count)).or(self.split_rows.map(Cut::Rows))
     }
 
+    /// The options that a saved plan should record for `request`. Its segments have the effect of any outer `keys`.
+    pub(super) fn of(request: &PlanRequest, cut_is_given: bool) -> Self {
+        let PlanRequest { cut, rows, mut keys, merge, cut_group } = request.clone();
+        let mut this = Self { rows, keys: keys.pop(), merge, cut_group, ..Self::default() };
+        match cut {
+            Cut::Size(size) => this.split_size = cut_is_given.then_some(size),
+            Cut::Count(count) => this.splits = Some(count),
+            Cut::Rows(rows) => this.split_rows = Some(rows),
+        }
+        this
+    }
+
     pub(super) fn request(&self) -> PlanRequest {
         PlanRequest {
             cut: self.cut().unwrap_or(Cut::Size(DEFAULT_SPLIT_SIZE)),

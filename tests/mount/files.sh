@@ -157,3 +157,9 @@ test_the_manifest_of_text_has_no_rows() {
     equal "$(jq -sc 'map(has("rows"))' mnt/.splits.jsonl)" '[false,false,false,false]'
     equal "$(counter bytes_rendered)" 0
 }
+
+test_a_directory_of_no_tfiles_is_one_empty_split() {
+    mkdir none
+    splitfs splits --json --kind tfile --merge none | splitfs cat --plan - >rows
+    empty rows
+}

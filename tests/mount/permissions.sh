@@ -207,3 +207,13 @@ test_an_ordinary_user_shares_only_what_others_could_read() {
     gets_in "$MEMBER"
     kept_out "$STRANGER"
 }
+
+test_a_split_reads_again_once_its_source_is_opened_again() {
+    needs_root
+    mkdir above && table weblog above/t
+    mount_table --allow-other above/t mnt
+    chmod o= above
+    equal "$(stat -c %s mnt/split-00000.tsv)" 1
+    chmod o=rx above
+    eventually as_user "$NOBODY" cp mnt/split-00000.tsv /dev/null
+}

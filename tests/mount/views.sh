@@ -215,3 +215,37 @@ test_many_large_views_stay_within_the_budget() {
     stat mnt/@splits+{100000..100080} >/dev/null
     holds "$(awk '/^VmHWM:/ { print $2 }' "/proc/$DAEMON/status") < (64 + 64) * 1024"
 }
+
+test_a_header_does_not_turn_hidden_values_into_names() {
+    printf 'alice\tsecret\nbob\thidden\n' >rows.tsv
+    mount_table --columns "\$0" rows.tsv mnt
+    refused @header input-header
+}
+
+test_no_sort_column_of_any_table_can_be_probed() {
+    printf '1\t30\ta\n1\t10\tb\n' >rows.tsv
+    for order in pay pay,name k,pay; do
+        splitfs import --schema k:int,pay:int,name:string --sort-by "$order" rows.tsv "by-$order"
+    done
+    mount_table --columns k,name by-pay by-pay,name mnt
+    refused @keys+20.. 'sort column'
+    unmount_table
+    mount_table --columns k,name by-k,pay by-k,pay mnt
+    refused @merge 'sort column'
+    equal "$(cat mnt/@keys+1../* | wc -l)" 4
+}
+
+test_a_view_has_its_own_plan_in_its_manifest() {
+    table sorted-a && table sorted-b
+    mount_table sorted-a sorted-b mnt
+    splitfs splits --json --resolve --merge --splits 3 sorted-a sorted-b | cmp - mnt/@merge/@splits+3/.splits.jsonl
+    splitfs cat --plan mnt/@merge/.splits.jsonl >planned
+    shows @merge planned
+}
+
+test_an_empty_split_starts_at_the_next_row() {
+    table weblog
+    mount_table weblog mnt
+    equal "$(attribute first_row mnt/@rows+7000..7000/split-00000.tsv)" 7000
+    equal "$(attribute first_row mnt/@rows+30000../@splits+2/split-00001.tsv)" 20000
+}
