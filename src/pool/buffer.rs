@@ -31,7 +31,7 @@ fn take(needed: usize) -> Vec<u8> {
     }
     drop(idle);
     // Rounding up lets the next block of a file, which is nearly the same size, reuse this one.
-    super::allocate(needed.next_multiple_of(needed.next_power_of_two() / 8))
+    vec![0; needed.next_multiple_of(needed.next_power_of_two() / 8)]
 }
 
 fn recycle(buffer: Vec<u8>) {

@@ -48,9 +48,7 @@ impl Frames {
         let count = bytes.len().div_ceil(FRAME);
         let mut free = FREE.lock();
         while free.len() < count {
-            let slab = super::allocate(SLAB + HUGE_PAGE).leak();
-            let skipped = slab.as_ptr().align_offset(HUGE_PAGE);
-            free.splice(..0, slab[skipped..skipped + SLAB].chunks_exact_mut(FRAME).rev());
+            free.splice(..0, vec![0; SLAB].leak().chunks_exact_mut(FRAME).rev());
         }
         let kept = free.len() - count;
         let mut frames: Vec<Frame> = free.drain(kept..).rev().collect();

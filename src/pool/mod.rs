@@ -10,6 +10,7 @@
 //!
 //! Touching fresh memory costs about as much as rendering into it, so all three reuse what they free.
 
+mod allocator;
 mod buffer;
 mod frames;
 pub(crate) mod shelf;
@@ -19,6 +20,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::OnceLock;
 
+pub use allocator::Allocator;
 pub(crate) use buffer::Buffer;
 pub(crate) use frames::Frames;
 pub(crate) use turns::Turns;
@@ -123,19 +125,6 @@ fn trim_allocator() {
 }
 
 const HUGE_PAGE: usize = 2 * MIB;
-
-/// Zeroed memory. Where it spans whole huge pages the kernel is asked for them, which makes the first touch
-/// several times cheaper.
-fn allocate(len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    let skipped = bytes.as_ptr().align_offset(HUGE_PAGE);
-    if let Some(aligned) = bytes.get_mut(skipped..).filter(|aligned| aligned.len() >= HUGE_PAGE) {
-        let len = aligned.len() / HUGE_PAGE * HUGE_PAGE;
-        // SAFETY: the range lies inside `bytes`, and this advice never changes its contents.
-        unsafe { libc::madvise(aligned.as_mut_ptr().cast(), len, libc::MADV_HUGEPAGE) };
-    }
-    bytes
-}
 
 #[cfg(test)]
 mod tests {
