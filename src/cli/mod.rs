@@ -21,7 +21,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::error::{ErrorKind, Result};
-pub use crate::pool::Allocator;
 use crate::{fs, workers};
 
 /// Mount a Zebra or text table, and read each of its record-based splits as a file

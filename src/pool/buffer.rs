@@ -6,6 +6,8 @@ use std::{io, mem};
 
 use parking_lot::Mutex;
 
+use super::region::Region;
+
 /// Readable bytes that [`Buffer::padded`] has past the content, so that a vector load never needs a scalar tail.
 const PADDING: usize = 192;
 /// The allocator recycles smaller buffers well enough by itself.
@@ -13,15 +15,15 @@ const POOLED: usize = 64 << 10;
 
 struct Idle {
     /// Most recently used last: those are the likeliest to be in the CPU's cache.
-    buffers: VecDeque<Vec<u8>>,
+    buffers: VecDeque<Region>,
     bytes: usize,
 }
 
 static IDLE: Mutex<Idle> = Mutex::new(Idle { buffers: VecDeque::new(), bytes: 0 });
 
-fn take(needed: usize) -> Vec<u8> {
+fn take(needed: usize) -> Region {
     if needed < POOLED {
-        return vec![0; needed];
+        return Region::zeroed(needed);
     }
     let mut idle = IDLE.lock();
     let fitting = idle.buffers.iter().rposition(|buffer| (needed..=2 * needed).contains(&buffer.len()));
@@ -31,10 +33,10 @@ fn take(needed: usize) -> Vec<u8> {
     }
     drop(idle);
     // Rounding up lets the next block of a file, which is nearly the same size, reuse this one.
-    vec![0; needed.next_multiple_of(needed.next_power_of_two() / 8)]
+    Region::zeroed(needed.next_multiple_of(needed.next_power_of_two() / 8))
 }
 
-fn recycle(buffer: Vec<u8>) {
+fn recycle(buffer: Region) {
     let limit = super::budget().scratch;
     if !(POOLED..=limit).contains(&buffer.len()) {
         return;
@@ -51,7 +53,7 @@ fn recycle(buffer: Vec<u8>) {
 /// [`window`](Self::window), then [`advance`](Self::advance) by as much as counts.
 #[derive(Default)]
 pub(crate) struct Buffer {
-    bytes: Vec<u8>,
+    bytes: Region,
     len: usize,
 }
 

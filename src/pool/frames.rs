@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::HUGE_PAGE;
+use super::region::{HUGE_PAGE, Region};
 
 const FRAME: usize = 16 << 10;
 const SMALL: usize = FRAME / 2;
@@ -48,7 +48,7 @@ impl Frames {
         let count = bytes.len().div_ceil(FRAME);
         let mut free = FREE.lock();
         while free.len() < count {
-            free.splice(..0, vec![0; SLAB].leak().chunks_exact_mut(FRAME).rev());
+            free.splice(..0, Box::leak(Box::new(Region::zeroed(SLAB))).chunks_exact_mut(FRAME).rev());
         }
         let kept = free.len() - count;
         let mut frames: Vec<Frame> = free.drain(kept..).rev().collect();

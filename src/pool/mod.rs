@@ -10,9 +10,9 @@
 //!
 //! Touching fresh memory costs about as much as rendering into it, so all three reuse what they free.
 
-mod allocator;
 mod buffer;
 mod frames;
+mod region;
 pub(crate) mod shelf;
 mod turns;
 
@@ -20,7 +20,6 @@ use std::fs;
 use std::path::Path;
 use std::sync::OnceLock;
 
-pub use allocator::Allocator;
 pub(crate) use buffer::Buffer;
 pub(crate) use frames::Frames;
 pub(crate) use turns::Turns;
@@ -123,8 +122,6 @@ fn trim_allocator() {
         libc::malloc_trim(0);
     }
 }
-
-const HUGE_PAGE: usize = 2 * MIB;
 
 #[cfg(test)]
 mod tests {
