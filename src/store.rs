@@ -24,7 +24,7 @@ const FOLDER_BYTES: u64 = 256 << 20;
 /// However small an entry is, it counts as this much, which bounds their number too.
 const SMALLEST_CHARGE: u64 = 64 << 10;
 /// A temporary file this old was left by a process that died.
-const ABANDONED: Duration = Duration::from_secs(3600);
+const ABANDONED: Duration = Duration::from_hours(1);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Store {

@@ -68,7 +68,7 @@ impl State {
         while self.weight + Frames::weight(len) > capacity {
             match self.kept.peek_lru() {
                 Some((&key, kept)) if kept.used < floor && (wanted || Frames::weight(len) <= capacity) => {
-                    self.remove(&key)
+                    self.remove(&key);
                 }
                 // One huge row is better kept than rendered again for every read of it.
                 None if wanted && self.weight <= capacity => break,

@@ -21,7 +21,7 @@ use crate::file::{Ownership, SourceFile, unique_id};
 use crate::{pool, workers};
 
 /// Nothing in a mount changes.
-const FOREVER: Duration = Duration::from_secs(365 * 24 * 3600);
+const FOREVER: Duration = Duration::from_hours(365 * 24);
 /// Views that are kept whatever they weigh.
 const NEWEST_VIEWS: usize = 2;
 /// Tools skip a file whose `stat` fails or whose size is 0, but not one that fails to open.

@@ -28,7 +28,7 @@ pub(super) fn in_use() -> usize {
 
 /// An immutable copy of some bytes.
 pub(crate) struct Frames {
-    frames: Vec<Frame>,
+    list: Vec<Frame>,
     /// All of them instead, if they would fill little of a frame.
     small: Box<[u8]>,
     len: usize,
@@ -43,7 +43,7 @@ impl Frames {
     pub(crate) fn copy_of(bytes: &[u8]) -> Self {
         IN_USE.fetch_add(Self::weight(bytes.len()), Relaxed);
         if bytes.len() < SMALL {
-            return Self { frames: Vec::new(), small: bytes.into(), len: bytes.len() };
+            return Self { list: Vec::new(), small: bytes.into(), len: bytes.len() };
         }
         let count = bytes.len().div_ceil(FRAME);
         let mut free = FREE.lock();
@@ -56,7 +56,7 @@ impl Frames {
         for (frame, part) in frames.iter_mut().zip(bytes.chunks(FRAME)) {
             frame[..part.len()].copy_from_slice(part);
         }
-        Self { frames, small: Box::default(), len: bytes.len() }
+        Self { list: frames, small: Box::default(), len: bytes.len() }
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -67,7 +67,7 @@ impl Frames {
     pub(crate) fn slices(&self, range: Range<usize>) -> impl Iterator<Item = IoSlice<'_>> {
         (range.start / FRAME..range.end.div_ceil(FRAME)).map(move |number| {
             let base = number * FRAME;
-            let frame = self.frames.get(number).map_or(&*self.small, |frame| frame);
+            let frame = self.list.get(number).map_or(&*self.small, |frame| frame);
             IoSlice::new(&frame[range.start.saturating_sub(base)..(range.end - base).min(FRAME)])
         })
     }
@@ -76,7 +76,7 @@ impl Frames {
 impl Drop for Frames {
     fn drop(&mut self) {
         IN_USE.fetch_sub(Self::weight(self.len), Relaxed);
-        FREE.lock().extend(self.frames.drain(..).rev());
+        FREE.lock().extend(self.list.drain(..).rev());
     }
 }
 
