@@ -244,15 +244,22 @@ pub(crate) fn names(directory: &Path) -> Result<Vec<OsString>> {
     entries.map(|entry| Ok(entry.in_file(directory)?.file_name())).collect()
 }
 
-/// The file at `root`, or the files below it sorted by the bytes of their paths. Like Hadoop, it skips names
-/// that start with `.` or `_`. `visit` sees the names in each directory, and may refuse it.
-pub(crate) fn walk(root: &Path, visit: impl Fn(&Path, &[OsString]) -> Result<()>) -> Result<Vec<Arc<SourceFile>>> {
-    let mut files = Vec::new();
+/// What is at or below a path, sorted by the bytes of the paths.
+#[derive(Default)]
+pub(crate) struct Walk {
+    pub(crate) files: Vec<Arc<SourceFile>>,
+    /// Files and directories whose names start with `.` or `_`. Like Hadoop, it skips these.
+    pub(crate) hidden: Vec<PathBuf>,
+}
+
+/// `visit` sees the names in each directory, and may refuse it.
+pub(crate) fn walk(root: &Path, visit: impl Fn(&Path, &[OsString]) -> Result<()>) -> Result<Walk> {
+    let mut found = Walk::default();
     let mut pending = vec![(root.to_owned(), Vec::new())];
     while let Some((path, mut parents)) = pending.pop() {
         let metadata = fs::metadata(&path).in_file(&path)?;
         if !metadata.is_dir() {
-            files.push(SourceFile::new(path, &metadata)?);
+            found.files.push(SourceFile::new(path, &metadata)?);
             continue;
         }
         let inode = (metadata.dev(), metadata.ino());
@@ -260,9 +267,53 @@ pub(crate) fn walk(root: &Path, visit: impl Fn(&Path, &[OsString]) -> Result<()>
         parents.push(inode);
         let names = names(&path)?;
         visit(&path, &names)?;
-        let visible = names.iter().filter(|name| !matches!(name.as_bytes().first(), Some(b'.' | b'_')));
-        pending.extend(visible.map(|name| (path.join(name), parents.clone())));
+        for name in names {
+            match name.as_bytes().first() {
+                Some(b'.' | b'_') => found.hidden.push(path.join(name)),
+                _ => pending.push((path.join(name), parents.clone())),
+            }
+        }
     }
-    files.sort_by(|a, b| a.path.as_os_str().as_bytes().cmp(b.path.as_os_str().as_bytes()));
-    Ok(files)
+    found.files.sort_by(|a, b| a.path.as_os_str().as_bytes().cmp(b.path.as_os_str().as_bytes()));
+    found.hidden.sort();
+    Ok(found)
+}
+
+/// Whether a name is one that a job, a table format or a desktop leaves beside data, and so holds no rows.
+pub(crate) fn is_marker(path: &Path) -> bool {
+    const NAMES: [&str; 12] = [
+        "_SUCCESS",
+        "_logs",
+        "_metadata",
+        "_common_metadata",
+        "_spark_metadata",
+        "_delta_log",
+        "_orc_acid_version",
+        ".pig_schema",
+        ".pig_header",
+        ".DS_Store",
+        ".git",
+        ".gitignore",
+    ];
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_note = ["_started_", "_committed_", "._"].iter().any(|start| name.starts_with(start));
+    NAMES.contains(&&*name) || is_note || name.ends_with(".crc")
+}
+
+/// The first file at or below `hidden` that is neither empty nor a marker. Links to directories are not followed.
+pub(crate) fn first_hidden_data(hidden: &[PathBuf]) -> Option<PathBuf> {
+    let mut pending: Vec<PathBuf> = hidden.iter().rev().cloned().collect();
+    while let Some(path) = pending.pop() {
+        if is_marker(&path) {
+            continue;
+        }
+        if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
+            let Ok(mut names) = names(&path) else { return Some(path) };
+            names.sort();
+            pending.extend(names.iter().rev().map(|name| path.join(name)));
+        } else if path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+            return Some(path);
+        }
+    }
+    None
 }

@@ -14,7 +14,7 @@ use crate::store::Store;
 use crate::view::View;
 
 /// Raise this with any change to the bytes that a view gives, or to what a span means.
-const RENDERER_VERSION: u32 = 1;
+const RENDERER_VERSION: u32 = 2;
 /// The whole entry is written each time, so after a save this many times as long passes before the next.
 const REST: u32 = 20;
 

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::common::{self, Memory};
 use crate::error::{Context, Error, Result, ensure};
+use crate::row::Column;
 use crate::view::saved::Line;
 use crate::view::{Options, View};
 use crate::{file, stats};
@@ -40,13 +41,16 @@ pub(super) fn run(args: &Args) -> Result<()> {
 }
 
 fn from_sources(args: &Args, wanted: BTreeSet<usize>) -> Result<()> {
+    let Some(&last) = wanted.last() else {
+        let view = View::open_whole(&args.sources, &args.view)?;
+        return view.write(0..view.split_count(), common::stdout()?);
+    };
     let view = View::open(&args.sources, &args.view)?;
     let count = view.split_count();
-    match wanted.last() {
-        None => view.write(0..count, common::stdout()?),
-        Some(last) if *last < count => view.write(wanted, common::stdout()?),
-        Some(last) => Err(Error::usage(format_args!("--split {last}: the plan has {count} splits, numbered from 0"))),
+    if last >= count {
+        return Err(Error::usage(format_args!("--split {last}: the plan has {count} splits, numbered from 0")));
     }
+    view.write(wanted, common::stdout()?)
 }
 
 fn from_plan(args: &Args, path: &Path, wanted: &BTreeSet<usize>) -> Result<()> {
@@ -57,6 +61,7 @@ fn from_plan(args: &Args, path: &Path, wanted: &BTreeSet<usize>) -> Result<()> {
     };
     let sources = args.sources.iter().map(|source| file::absolute(source)).collect::<Result<Vec<_>>>()?;
     let (out, mut missing, mut any) = (common::stdout()?, wanted.clone(), false);
+    let mut columns: Option<Vec<Column>> = None;
     for (number, text) in (1..).zip(input.lines()) {
         let place = || format!("{}: line {number}", if path == "-" { Path::new("the plan") } else { path }.display());
         let text = text.within(place)?;
@@ -64,7 +69,18 @@ fn from_plan(args: &Args, path: &Path, wanted: &BTreeSet<usize>) -> Result<()> {
         let Some(line) = (!text.is_empty()).then(|| Line::parse(text)).transpose().within(place)? else { continue };
         if wanted.is_empty() || missing.remove(&line.index) {
             let view = line.open(&args.view, &sources).within(place)?;
-            if std::mem::replace(&mut any, true) { view.write_rows(0..1, &out)? } else { view.write(0..1, &out)? }
+            any = true;
+            match &columns {
+                _ if view.header().is_empty() => view.write_rows(0..1, &out)?,
+                None => {
+                    columns = Some(view.columns().cloned().collect());
+                    view.write(0..1, &out)?;
+                }
+                Some(first) => {
+                    ensure!(view.columns().eq(first), "{}: its header is not that of the lines before it", place());
+                    view.write_rows(0..1, &out)?;
+                }
+            }
         }
     }
     if let Some(split) = missing.first() {

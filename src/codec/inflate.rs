@@ -51,7 +51,15 @@ pub(crate) struct Inflate {
     /// How much of the window has been read.
     given: usize,
     between_members: bool,
+    /// Where the latest member's output starts, if that member is one of BGZF's.
+    bgzf_member: Option<u64>,
     position: u64,
+}
+
+/// Whether a gzip member has the extra field `BC`, in which BGZF keeps the member's length.
+fn is_bgzf(header: &[u8]) -> bool {
+    const HAS_EXTRA: u8 = 4;
+    matches!(header, [_, _, _, flags, _, _, _, _, _, _, _, _, b'B', b'C', 2, 0, ..] if flags & HAS_EXTRA != 0)
 }
 
 impl Inflate {
@@ -64,16 +72,35 @@ impl Inflate {
             window: Buffer::default(),
             given: 0,
             between_members: false,
+            bgzf_member: None,
             position: 0,
         }
     }
 
-    /// Decodes some more into the window. Returns false at the end.
+    /// Whether another member follows the one that has ended.
+    fn has_next_member(&mut self) -> Result<bool> {
+        // Tapes and object stores pad files with zeros, which `gzip` ignores.
+        while self.members == Members::ManyGzip && self.input.peek(1)?.first() == Some(&0) {
+            let zeros = self.input.peek(1)?.iter().take_while(|byte| **byte == 0).count();
+            self.input.consume(zeros);
+        }
+        if self.members != Members::OneZlib && self.input.left() > 0 {
+            return Ok(true);
+        }
+        let is_cut = self.bgzf_member.is_some_and(|start| start < self.position);
+        ensure!(!is_cut, "it is cut short: it lacks the empty member that ends a BGZF file");
+        Ok(false)
+    }
+
+    /// Decodes some more into the window, all of which has been read. Returns false at the end.
     fn decode(&mut self, wanted: usize) -> Result<bool> {
+        if self.between_members && !self.has_next_member()? {
+            return Ok(false);
+        }
+        if self.members == Members::ManyGzip && (self.between_members || self.input.is_at_start()) {
+            self.bgzf_member = is_bgzf(self.input.peek(16)?).then_some(self.position);
+        }
         if self.between_members {
-            if self.members == Members::OneZlib || self.input.left() == 0 {
-                return Ok(false);
-            }
             self.window.clear();
         } else if self.window.len() > WINDOW / 2 {
             let dropped = self.decoder.make_room(&mut self.window);

@@ -17,7 +17,7 @@ pub(crate) use self::inflate::{Inflate, Members, inflate_whole};
 pub(crate) use self::lzo::Lzo;
 pub(crate) use self::stream::Stream;
 pub(crate) use self::transcode::{Transcode, transcode};
-pub(crate) use self::zstd::Zstd;
+pub(crate) use self::zstd::{Zstd, zstd_has_checksums};
 use crate::error::Result;
 use crate::file::SourceFile;
 use crate::pool::Buffer;
@@ -175,6 +175,10 @@ impl Input {
 
     fn consume(&mut self, len: usize) {
         self.used += len;
+    }
+
+    fn is_at_start(&self) -> bool {
+        self.source.done == (self.buffer.len() - self.used) as u64
     }
 
     /// The bytes not yet consumed, buffered or not.

@@ -40,7 +40,7 @@ fn refuse_output_options(Options { plan, rows, .. }: &Options) -> Result<()> {
     ];
     refuse(&cuts, "cuts a table when it is read; import takes --part-rows and --block-size")?;
     refuse(&[("--format", rows.format.is_some())], "is for writing text; import takes --input-format")?;
-    refuse(&[("--null", rows.null.is_some())], "is for writing text; import reads an empty field as null")?;
+    refuse(&[("--null", rows.null.is_some())], "is for writing text; import takes --input-null")?;
     let added = [
         ("--shuffle-key", rows.shuffle_key.is_some()),
         ("--row-id", rows.row_id),
@@ -92,14 +92,7 @@ impl Opening {
                 Err(Error::usage("give --schema or --input-header, to say what its columns are")).in_file(&self.name)
             }
             None => text.positional_columns(),
-            Some(columns) => {
-                let width = if self.roots.is_empty() { 0 } else { text.positional_columns()?.len() };
-                if (1..columns.len()).contains(&width) {
-                    let (name, count) = (self.name.display(), columns.len());
-                    log::warn!("{name}: its first row has {width} of the {count} fields; is the --delimiter right?");
-                }
-                Ok(positions(columns.len()))
-            }
+            Some(columns) => Ok(positions(columns.len())),
         }
     }
 
@@ -133,6 +126,9 @@ impl Opening {
         let delimited = [
             ("--delimiter", source.delimiter.is_some()),
             ("--quote", source.quote.is_some()),
+            ("--escape", source.escape.is_some()),
+            ("--input-null", source.input_null.is_some()),
+            ("--ragged", source.ragged),
             ("--input-header", source.input_header),
             ("--record-delimiter", source.record_delimiter.is_some()),
         ];
@@ -166,7 +162,7 @@ impl Source {
         let mut text = if request.sources.iter().any(|source| source.as_os_str() == STDIN) {
             refuse(&[(STDIN, request.sources.len() > 1)], "must be the only source")?;
             let suffix = suffix.ok_or_else(|| Error::usage("standard input needs --input-format"))?;
-            Text::open(&[], vec![Input::stdin(suffix)], opening.options.source.text()?)?
+            Text::open(&[], vec![(0, Input::stdin(suffix))], opening.options.source.text()?)?
         } else {
             let listing = Listing::of(&request.sources, opening.options.source.kind)?;
             (opening.roots, opening.name) = (listing.roots.clone(), listing.roots[0].clone());

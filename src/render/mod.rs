@@ -13,12 +13,12 @@ mod value;
 
 pub(crate) use added::{Added, Prefix};
 use shape::{Shape, Snippet};
-use style::{Csv, Json, Pig, Spelling, Style, Tsv};
+use style::{Csv, Json, Spelling, Style, Tsv};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::pool::Buffer;
 use crate::row::{Column, Sink};
-use crate::split::Location;
+use crate::split::{Location, RawDialect};
 
 /// How rows are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
@@ -55,9 +55,6 @@ pub(crate) enum BytesAs {
     /// In base64
     Base64,
 }
-
-/// The separator and quote of a raw row's fields.
-pub(crate) type RawDialect = (u8, Option<u8>);
 
 pub(crate) struct Renderer {
     format: Format,
@@ -104,24 +101,29 @@ impl Renderer {
         self.added_columns.iter().chain(&self.columns)
     }
 
-    /// Writes `text` as one field, and the delimiter after it.
-    fn field(&self, out: &mut Buffer, text: &[u8], raw: RawDialect) -> Result<()> {
-        fn styled<S: Style>(out: &mut Buffer, text: &[u8], spelling: &Spelling) -> Result<u8> {
-            S::text(out, text, 0..text.len(), spelling).map(|()| S::DELIMITER)
+    fn delimiter<'a>(&self, raw: &'a RawDialect) -> &'a [u8] {
+        match self.format {
+            Format::Raw => &raw.delimiter,
+            Format::Tsv | Format::Pig => b"\t",
+            Format::Csv | Format::Jsonl => b",",
         }
-        let delimiter = match self.format {
-            Format::Tsv => styled::<Tsv>(out, text, &self.spelling)?,
-            Format::Csv => styled::<Csv>(out, text, &self.spelling)?,
-            Format::Jsonl => styled::<Json>(out, text, &self.spelling)?,
-            Format::Pig => raw_field(out, text, (Pig::DELIMITER, None))?,
-            Format::Raw => raw_field(out, text, raw)?,
-        };
-        out.push(delimiter);
+    }
+
+    /// Writes `text` as one field, and the delimiter after it.
+    fn field(&self, out: &mut Buffer, text: &[u8], raw: &RawDialect) -> Result<()> {
+        match self.format {
+            Format::Tsv => Tsv::text(out, text, 0..text.len(), &self.spelling)?,
+            Format::Csv => Csv::text(out, text, 0..text.len(), &self.spelling)?,
+            Format::Jsonl => Json::text(out, text, 0..text.len(), &self.spelling)?,
+            Format::Pig => RawDialect::default().write_field(out, text)?,
+            Format::Raw => raw.write_field(out, text)?,
+        }
+        out.extend(self.delimiter(raw));
         Ok(())
     }
 
     /// The line of column names. `stored` is the one that raw text came with, line end included.
-    pub(crate) fn header(&self, raw: RawDialect, stored: &[u8]) -> Result<Vec<u8>> {
+    pub(crate) fn header(&self, raw: &RawDialect, stored: &[u8]) -> Result<Vec<u8>> {
         let mut out = Buffer::default();
         let own = if self.format == Format::Raw { &[] } else { self.columns.as_slice() };
         for column in self.added_columns.iter().chain(own) {
@@ -129,8 +131,9 @@ impl Renderer {
         }
         if self.format == Format::Raw && !stored.is_empty() {
             out.extend(stored);
-        } else if let Some(last) = out.last_mut() {
-            *last = b'\n';
+        } else if !out.is_empty() {
+            out.truncate(out.len() - self.delimiter(raw).len());
+            out.push(b'\n');
         }
         Ok(out.to_vec())
     }
@@ -141,14 +144,10 @@ impl Renderer {
         split: usize,
         location: Option<&Location>,
         file: Option<u64>,
-        raw: RawDialect,
+        raw: &RawDialect,
     ) -> Result<Prefix> {
         let json = self.format == Format::Jsonl;
-        let delimiter = match self.format {
-            Format::Raw => raw.0,
-            Format::Tsv | Format::Pig => b'\t',
-            Format::Csv | Format::Jsonl => b',',
-        };
+        let delimiter = self.delimiter(raw);
         let mut text = Buffer::copy_of(if json { b"{" } else { b"" });
         let mut names = self.added_columns.iter();
         let mut name = |text: &mut Buffer| {
@@ -160,7 +159,7 @@ impl Renderer {
             let quote: &[u8] = if json && is_string { b"\"" } else { b"" };
             name(&mut text);
             text.extend(quote);
-            Snippet::new(&std::mem::replace(&mut text, Buffer::copy_of(&[quote, &[delimiter]].concat())))
+            Snippet::new(&std::mem::replace(&mut text, Buffer::copy_of(&[quote, delimiter].concat())))
         };
         let seed = self.added.shuffle_key.as_ref().map(|seed| Snippet::new(format!("{seed}#").as_bytes()));
         let before_key = seed.map(|seed| (before_value(true), seed));
@@ -176,23 +175,4 @@ impl Renderer {
     pub(crate) fn sink<'a>(&'a self, prefixes: &'a [Prefix], out: &'a mut Buffer) -> impl Sink + 'a {
         rows::Rendering::new(self, prefixes, out)
     }
-}
-
-/// A field of text that has no escapes, only perhaps a quote. Returns the delimiter.
-fn raw_field(out: &mut Buffer, text: &[u8], (delimiter, quote): RawDialect) -> Result<u8> {
-    let special = text.iter().any(|byte| [delimiter, b'\n', b'\r'].contains(byte) || Some(*byte) == quote);
-    match quote {
-        _ if !special => out.extend(text),
-        Some(quote) => {
-            let parts: Vec<_> = text.split(|byte| *byte == quote).collect();
-            out.extend(&[&[quote][..], &parts.join(&[quote, quote][..]), &[quote]].concat());
-        }
-        None => {
-            return Err(Error::data(format_args!(
-                "`{}` holds the delimiter or a line end, which this format cannot escape; use --format tsv, csv or jsonl",
-                String::from_utf8_lossy(text)
-            )));
-        }
-    }
-    Ok(delimiter)
 }

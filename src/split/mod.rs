@@ -1,6 +1,7 @@
 //! Segments, splits, the planners that make them, and the traits that a kind of source implements.
 
 mod plan;
+mod raw;
 mod source;
 
 use std::ops::Range;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use plan::{Cut, PlanRequest, check_split_count, hadoop_pieces, rank_cuts, share_out};
+pub(crate) use raw::RawDialect;
 pub(crate) use source::{
     Counted, Extent, Facts, Fault, Known, OnFault, Piece, Pieces, Reader, Request, Source, Span, or_fail,
 };

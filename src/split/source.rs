@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Location, PlanRequest, Segment, Split};
+use super::{Location, PlanRequest, RawDialect, Segment, Split};
 use crate::codec::Position;
 use crate::error::{Error, ErrorKind, Result};
 use crate::file::SourceFile;
@@ -253,9 +253,9 @@ pub(crate) trait Reader: Send + Sync {
         None
     }
 
-    /// The separator and quote of a raw row's fields.
-    fn raw_dialect(&self, _segment: Option<&Segment>) -> Result<(u8, Option<u8>)> {
-        Ok((b'\t', None))
+    /// How the fields of a segment's raw rows are written, or those of the header.
+    fn raw_dialect(&self, _segment: Option<&Segment>) -> Result<RawDialect> {
+        Ok(RawDialect::default())
     }
 
     /// The raw header line, with its line end.

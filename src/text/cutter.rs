@@ -106,10 +106,15 @@ impl Window {
         Ok(())
     }
 
+    /// Whether it holds more than the longest record.
+    fn is_full(&self) -> bool {
+        self.text.bytes.len() > limits::ROW_BYTES + CHUNK
+    }
+
     /// Reads as much again, for a record that is not complete yet.
     pub(super) fn grow(&mut self) -> Result<()> {
         let len = self.text.bytes.len();
-        if len > limits::ROW_BYTES + CHUNK {
+        if self.is_full() {
             return Err(Error::data(format_args!(
                 "a row is over the limit of {} MiB; check --record-delimiter and, if a quote may be left open, --quote",
                 limits::ROW_BYTES >> 20
@@ -121,6 +126,17 @@ impl Window {
     /// Removes and returns the first `len` bytes.
     pub(super) fn take(&mut self, len: usize) -> Chunk {
         self.text.take(len)
+    }
+
+    /// Reads all that is left, and returns its last `len` bytes.
+    pub(super) fn take_last(mut self, len: usize) -> Result<Chunk> {
+        while !self.ended {
+            self.read(CHUNK)?;
+            if self.text.bytes.len() > len {
+                self.take(self.text.bytes.len() - len);
+            }
+        }
+        Ok(self.text)
     }
 
     /// Removes and returns the text up to `end`.
@@ -142,17 +158,34 @@ pub(super) struct Cutter {
     window: Window,
     syntax: Syntax,
     stop: Position,
+    failed_in_text: bool,
 }
 
 impl Cutter {
     /// `window` must start with a record.
     pub(super) fn new(window: Window, syntax: Syntax, stop: Position) -> Self {
-        Self { window, syntax, stop }
+        Self { window, syntax, stop, failed_in_text: false }
     }
 
     /// The position of the next record.
     pub(super) fn position(&self) -> Position {
         self.window.text.start
+    }
+
+    pub(super) fn stop(&self) -> Position {
+        self.stop
+    }
+
+    /// Whether the last error was about the next record, and not about decoding the file.
+    pub(super) fn failed_in_text(&self) -> bool {
+        self.failed_in_text
+    }
+
+    /// Up to `len` bytes of the text after the last chunk.
+    pub(super) fn peek(&mut self, len: usize) -> Result<&[u8]> {
+        self.window.fill(len)?;
+        let text = &self.window.text.bytes;
+        Ok(&text[..text.len().min(len)])
     }
 
     pub(super) fn next(&mut self) -> Result<Option<Chunk>> {
@@ -169,7 +202,9 @@ impl Cutter {
             window.read(len)?;
         }
         loop {
-            if let Some(end) = self.cut()? {
+            let cut = self.cut();
+            self.failed_in_text = cut.is_err() || self.window.is_full();
+            if let Some(end) = cut? {
                 return Ok((end > 0).then(|| self.window.take(end)));
             }
             self.window.grow()?;
@@ -177,7 +212,7 @@ impl Cutter {
     }
 
     /// Where the chunk ends, or `None` if that takes more text.
-    fn cut(&mut self) -> Result<Option<usize>> {
+    fn cut(&self) -> Result<Option<usize>> {
         let Window { text, ended, .. } = &self.window;
         let stop = text.index(self.stop);
         let known = self.syntax.last_end(&text.bytes[..stop.unwrap_or(text.bytes.len())]);

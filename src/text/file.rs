@@ -1,249 +1,239 @@
-//! One text file: which of its records a segment owns, and reading them.
-//!
-//! Unquoted text can be cut after a glance at each boundary. With quotes, whether a line end ends a record depends on
-//! everything before it, so the file is scanned from its start, once, and the places found are remembered.
+//! One text file of a table: what is known about it, and reading the records of a segment in chunks.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::Range;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::TextOptions;
-use super::cutter::{BOM, Chunk, Cutter};
-use super::input::{Compression, Input};
-use super::prelude::{Prelude, encoding_of};
+use super::cuts::KnownCuts;
+use super::cutter::{Chunk, Cutter};
+use super::decoding::encoding_of;
+use super::dialect::Dialect;
+use super::evidence::{Checker, Checks, LOOKAHEAD};
+use super::first_rows::{FirstRows, Subject};
+use super::input::Input;
+use super::prelude::Prelude;
+use super::records::{Record, Records};
+use super::syntax::Syntax;
 use crate::codec::Position;
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::split::{Extent, Segment, Span};
+use crate::error::{Context, Error, Result};
+use crate::split::{Segment, Span};
 
 /// A stream's checksum comes at its end. One this short is decoded whole before any of it is given out.
 const HELD: usize = 16 << 20;
 
-#[derive(Default)]
-struct Found {
-    /// Some positions of records.
-    records: BTreeSet<Position>,
-    /// For a segment's edge, the first record after it.
-    edges: BTreeMap<Position, Position>,
+/// What the files of a table have in common.
+pub(super) struct Settings {
+    pub(super) options: TextOptions,
+    pub(super) dialect: Dialect,
+    pub(super) has_schema: bool,
 }
 
 pub(super) struct TextFile {
     pub(super) input: Input,
     /// In the sources end to end.
     pub(super) number: u64,
-    options: Arc<TextOptions>,
-    has_header: bool,
+    pub(super) settings: Arc<Settings>,
     prelude: Mutex<Option<Arc<Prelude>>>,
-    found: Mutex<Found>,
-    /// Held for a long scan, so that others wait for its findings instead of repeating it.
-    scanning: Mutex<()>,
+    first_rows: Mutex<Option<Arc<FirstRows>>>,
+    pub(super) cuts: KnownCuts,
+    /// The number of lines before some records. They are counted only for messages.
+    lines_before: Mutex<BTreeMap<Position, u64>>,
+}
+
+/// What a segment is read for.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Purpose {
+    /// Its bytes are passed on as they are, with no look at its rows.
+    pub(super) verbatim: bool,
+    /// Its chunks will be asked for again.
+    pub(super) revisited: bool,
 }
 
 /// Whole records, the last with its terminator.
-pub(super) struct Records {
+pub(super) struct RecordChunk {
     pub(super) chunk: Chunk,
     pub(super) end: Position,
+    /// The text that follows, if checking the last record takes it.
+    after: Vec<u8>,
     /// How many lines come before, if the input cannot be read again to find out.
-    pub(super) lines_before: Option<u64>,
+    lines_before: Option<u64>,
 }
 
-impl Records {
+impl RecordChunk {
+    /// Gives a file's last record the terminator that it may lack.
+    fn new(syntax: &Syntax, mut chunk: Chunk, end: Position) -> Self {
+        if !syntax.is_terminated(&chunk.bytes) {
+            chunk.bytes.extend(syntax.line_end());
+        }
+        chunk.bytes.pad();
+        Self { chunk, end, after: Vec::new(), lines_before: None }
+    }
+
+    pub(super) fn checker<'a>(&'a self, checks: &'a Checks) -> Checker<'a> {
+        checks.checker(&self.chunk.bytes, &self.after)
+    }
+
     /// Removes and returns the first `count` records, if there are more than that.
-    fn take(&mut self, prelude: &Prelude, count: usize) -> Option<Self> {
-        let mut chunk = self.chunk.take(prelude.syntax.end_of_first(count, &self.chunk.bytes)?);
+    fn take(&mut self, syntax: &Syntax, checks: &Checks, count: usize) -> Option<Self> {
+        let mut chunk = self.chunk.take(syntax.end_of_first(count, &self.chunk.bytes)?);
         chunk.bytes.pad();
         self.chunk.bytes.pad();
         let lines_before = self.lines_before;
-        self.lines_before = lines_before.map(|lines| lines + count_lines(prelude, &chunk.bytes));
-        Some(Self { chunk, end: self.chunk.start, lines_before })
+        self.lines_before = lines_before.map(|lines| lines + syntax.count_lines(&chunk.bytes));
+        let mut after = Vec::new();
+        if checks.need_lookahead(&chunk.bytes) {
+            after.extend(self.chunk.bytes.iter().chain(&self.after).take(LOOKAHEAD));
+        }
+        Some(Self { chunk, end: self.chunk.start, after, lines_before })
     }
 }
 
-pub(super) type Chunks<'a> = Box<dyn Iterator<Item = Result<Records>> + Send + 'a>;
+pub(super) type Chunks<'a> = Box<dyn Iterator<Item = Result<RecordChunk>> + Send + 'a>;
+
+/// A failure is not kept, since it may pass.
+fn once<T>(cell: &Mutex<Option<Arc<T>>>, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
+    let mut cell = cell.lock();
+    if let Some(known) = &*cell {
+        return Ok(Arc::clone(known));
+    }
+    Ok(Arc::clone(cell.insert(Arc::new(make()?))))
+}
 
 impl TextFile {
-    pub(super) fn new(input: Input, number: u64, options: &Arc<TextOptions>, has_header: bool) -> Self {
-        let options = Arc::clone(options);
+    pub(super) fn new(number: u64, input: Input, settings: &Arc<Settings>) -> Self {
         Self {
             input,
             number,
-            options,
-            has_header,
+            settings: Arc::clone(settings),
             prelude: Mutex::default(),
-            found: Mutex::default(),
-            scanning: Mutex::default(),
+            first_rows: Mutex::default(),
+            cuts: KnownCuts::default(),
+            lines_before: Mutex::default(),
         }
     }
 
     pub(super) fn prelude(&self) -> Result<Arc<Prelude>> {
-        let mut prelude = self.prelude.lock();
-        if let Some(known) = &*prelude {
-            return Ok(Arc::clone(known));
-        }
-        let read = Prelude::read(&self.input, &self.options, self.has_header).in_file(self.input.path())?;
-        Ok(Arc::clone(prelude.insert(Arc::new(read))))
+        let Settings { options, dialect, .. } = &*self.settings;
+        once(&self.prelude, || Prelude::read(&self.input, options, dialect).in_file(self.input.path()))
+    }
+
+    pub(super) fn first_rows(&self) -> Result<Arc<FirstRows>> {
+        once(&self.first_rows, || {
+            let (Settings { options, dialect, has_schema }, prelude) = (&*self.settings, &self.prelude()?);
+            let subject =
+                Subject { input: &self.input, number: self.number, prelude, dialect, options, has_schema: *has_schema };
+            subject.judge().in_file(self.input.path())
+        })
+    }
+
+    /// Fails with one of the doubts in [`FirstRows`], if it is there.
+    pub(super) fn refuse(&self, doubt: Option<&Error>) -> Result<()> {
+        doubt.cloned().map_or(Ok(()), Err).in_file(self.input.path())
     }
 
     pub(super) fn is_splittable(&self) -> bool {
-        let encoding = encoding_of(self.input.head.as_deref().unwrap_or_default(), self.options.encoding);
+        let encoding = encoding_of(self.input.head.as_deref().unwrap_or_default(), self.settings.options.encoding);
         self.input.is_seekable() && encoding.is_none_or(encoding_rs::Encoding::is_single_byte)
     }
 
-    /// The position that stands for a byte offset of the file.
-    fn edge(&self, offset: u64) -> Position {
-        match self.input.compression {
-            _ if offset >= self.input.len() => Position::END,
-            Compression::Bzip2 => Position { block: offset, offset: 0 },
-            _ => Position::at(offset),
-        }
-    }
-
-    /// Whether a record's start can be recognised without reading what comes before it.
-    fn can_probe(&self, prelude: &Prelude) -> bool {
-        let syntax = &prelude.syntax;
-        let steps_back = syntax.line_end().len() > 1;
-        syntax.quote.is_none()
-            && !syntax.terminator_overlaps()
-            && !(steps_back && self.input.compression == Compression::Bzip2)
-    }
-
-    fn cutter(
-        &self,
-        prelude: &Prelude,
-        start: Position,
-        limit: Position,
-        stop: Position,
-        revisited: bool,
-    ) -> Result<Cutter> {
-        let window = prelude.decoding.window(&self.input, start, limit, limit.min(stop), revisited);
-        Ok(Cutter::new(window.in_file(self.input.path())?, prelude.syntax.clone(), stop))
-    }
-
-    /// The next chunk, noting what it shows about where records are.
-    fn cut(&self, prelude: &Prelude, cutter: &mut Cutter, stop: Position) -> Result<Option<Chunk>> {
-        let chunk = cutter.next().map_err(|error| self.blame(prelude, &error, cutter.position()))?;
-        if !self.can_probe(prelude) && prelude.decoding.stream.is_none() {
-            let mut found = self.found.lock();
-            match chunk {
-                Some(_) => drop(found.records.insert(cutter.position())),
-                None => drop(found.edges.insert(stop, cutter.position())),
+    /// The number of fields in its first row, or 0 if it has none.
+    pub(super) fn first_width(&self) -> Result<usize> {
+        let (prelude, path) = (self.prelude()?, self.input.path());
+        let window = prelude.decoding.window(&self.input, prelude.start, Position::END, prelude.start, false);
+        let mut window = window.in_file(path)?;
+        loop {
+            match prelude.syntax.records(&window.text.bytes, window.ended).next_shape().in_file(path)? {
+                Some(record) if prelude.is_row(&record) => return Ok(record.width),
+                Some(blank) => drop(window.take(blank.end)),
+                None if window.ended => return Ok(0),
+                None => window.grow().in_file(path)?,
             }
         }
-        Ok(chunk)
     }
 
-    /// Names the file and, for a fault in the text itself, the line.
-    fn blame(&self, prelude: &Prelude, error: &Error, at: Position) -> Error {
-        let in_text = error.kind() == ErrorKind::Data
-            && self.input.compression == Compression::None
-            && self.input.file().is_some();
-        if in_text { error.within(self.place(prelude, at)) } else { error.within(self.input.path().display()) }
+    /// `FILE: line N`, for the record at `index` in a chunk.
+    pub(super) fn place_in(&self, prelude: &Prelude, records: &RecordChunk, index: usize) -> String {
+        let Some(lines) = records.lines_before else { return self.place(prelude, records.chunk.position(index)) };
+        let line = lines + prelude.syntax.count_lines(&records.chunk.bytes[..index]) + 1;
+        format!("{}: line {line}", self.input.path().display())
     }
 
-    /// `FILE: line N`. Lines are counted only now, from the start.
+    /// `FILE: line N`, for the line that starts at `at`.
     pub(super) fn place(&self, prelude: &Prelude, at: Position) -> String {
-        let count = || {
-            let window = prelude.decoding.window(&self.input, Position::START, at, at, false)?;
-            let mut cutter = Cutter::new(window, prelude.syntax.lines(), Position::END);
-            let mut lines = 0;
-            while let Some(chunk) = cutter.next()? {
-                lines += count_lines(prelude, &chunk.bytes);
-            }
-            Ok::<_, Error>(lines)
-        };
         let path = self.input.path().display();
-        count().map_or_else(|_| format!("{path}: offset {}", at.offset), |lines| format!("{path}: line {}", lines + 1))
+        match self.count_lines_before(prelude, at) {
+            Ok(lines) => format!("{path}: line {}", lines + 1),
+            Err(_) => format!("{path}: offset {}", at.offset),
+        }
     }
 
-    /// The first record after `edge`: the first that a segment starting there owns.
-    fn record_after(&self, prelude: &Prelude, edge: Position) -> Result<Position> {
-        if edge == Position::START || edge < prelude.start {
-            return Ok(prelude.start);
+    /// Counts on from the nearest earlier count, so that a fault in every split costs one pass in all.
+    fn count_lines_before(&self, prelude: &Prelude, at: Position) -> Result<u64> {
+        let mut known = self.lines_before.lock();
+        let (from, mut lines) =
+            known.range(..=at).next_back().map_or((Position::START, 0), |(at, lines)| (*at, *lines));
+        let window = prelude.decoding.window(&self.input, from, at, at, false)?;
+        let mut cutter = Cutter::new(window, prelude.syntax.lines(), Position::END);
+        while let Some(chunk) = cutter.next()? {
+            lines += prelude.syntax.count_lines(&chunk.bytes);
+            known.insert(cutter.position(), lines);
         }
-        let nearest = || {
-            let found = self.found.lock();
-            let before = found.records.range(..=edge).next_back().copied().unwrap_or(prelude.start);
-            found.edges.get(&edge).copied().ok_or(before)
-        };
-        let mut _long_scan = None;
-        let from = match nearest() {
-            Ok(known) => return Ok(known),
-            Err(_) if self.can_probe(prelude) => {
-                Position { offset: edge.offset.saturating_sub(prelude.syntax.line_end().len() as u64 - 1), ..edge }
-            }
-            Err(before) if before.block == edge.block && edge.offset - before.offset < 1 << 20 => before,
-            Err(_) => {
-                _long_scan = Some(self.scanning.lock());
-                match nearest() {
-                    Ok(known) => return Ok(known),
-                    Err(before) => before,
-                }
-            }
-        };
-        let mut cutter = self.cutter(prelude, from, Position::END, edge, false)?;
-        while self.cut(prelude, &mut cutter, edge)?.is_some() {}
-        Ok(cutter.position())
+        Ok(lines)
     }
 
-    /// Where a segment's records start and end, if finding that out takes a scan that a saved plan should spare.
-    pub(super) fn scanned_bounds(&self, segment: &Segment) -> Result<Option<Range<Position>>> {
-        let bytes = segment.bytes.clone().unwrap_or_default();
-        if segment.exact.is_some() || bytes.start == 0 || !self.is_splittable() {
-            return Ok(segment.exact.clone());
-        }
+    /// Calls `visit` with each row of a chunk that passes `checks`, and fails at the first that does not.
+    pub(super) fn for_each_row(
+        &self,
+        records: &RecordChunk,
+        checks: &Checks,
+        mut visit: impl FnMut(&Record) -> Result<()>,
+    ) -> Result<()> {
         let prelude = self.prelude()?;
-        if self.can_probe(&prelude) || prelude.decoding.stream.is_some() {
-            return Ok(None);
+        let (mut reader, mut checker) = (prelude.syntax.records(&records.chunk.bytes, true), records.checker(checks));
+        let next = if checks.need_width() { Records::next_shape } else { Records::next_record };
+        loop {
+            let index = reader.at;
+            let place = || self.place_in(&prelude, records, index);
+            let Some(record) = next(&mut reader).within(place)? else { return Ok(()) };
+            checker.check(&record).map_err(|evidence| evidence.error).within(place)?;
+            if prelude.is_row(&record) {
+                visit(&record)?;
+            }
         }
-        Ok(Some(
-            self.record_after(&prelude, self.edge(bytes.start))?..self.record_after(&prelude, self.edge(bytes.end))?,
-        ))
     }
 
-    /// The segment's records. `revisited` says that they will be asked for again.
-    pub(super) fn chunks(&self, segment: &Segment, revisited: bool) -> Result<Chunks<'_>> {
-        let (prelude, bytes) = (self.prelude()?, segment.bytes.clone().unwrap_or_default());
-        let is_stream = prelude.decoding.stream.is_some();
-        let (start, limit, stop) = match &segment.exact {
-            Some(exact) => (exact.start.max(prelude.start), exact.end, Position::END),
-            // A bzip2 file is planned before anyone knows that it holds UTF-16. Its first split then has it all.
-            None if is_stream && bytes.start > 0 => return Ok(Box::new(std::iter::empty())),
-            None if is_stream || bytes == (0..0) => (prelude.start, Position::END, Position::END),
-            None => (self.record_after(&prelude, self.edge(bytes.start))?, Position::END, self.edge(bytes.end)),
-        };
-        if start > stop || start >= limit {
+    /// The records of a segment.
+    pub(super) fn chunks(&self, segment: &Segment, purpose: Purpose) -> Result<Chunks<'_>> {
+        let Some(mut reader) = SegmentReader::open(self, segment, purpose)? else {
             return Ok(Box::new(std::iter::empty()));
-        }
-        let mut cutter = self.cutter(&prelude, start, limit, stop, revisited || segment.exact.is_some())?;
-        let mut lines = None;
-        if self.input.file().is_none() {
-            let top = prelude.decoding.window(&self.input, Position::START, start, start, false)?.take_to(start)?;
-            lines = Some(count_lines(&prelude, &top.bytes));
-        }
-        let noted_stop = if limit == Position::END { stop } else { Position::START };
-        let mut next = move || {
-            let Some(chunk) = self.cut(&prelude, &mut cutter, noted_stop)? else { return Ok(None) };
-            let lines_before = lines;
-            lines = lines.map(|lines| lines + count_lines(&prelude, &chunk.bytes));
-            Ok(Some(Records { lines_before, ..terminated(&prelude, chunk, cutter.position()) }))
         };
-        let (mut held, mut room) =
-            (VecDeque::new(), if is_stream && !revisited && self.input.file().is_some() { HELD } else { 0 });
-        while room > 0 {
-            let Some(records) = next()? else { return Ok(Box::new(held.into_iter().map(Ok))) };
-            room = room.saturating_sub(records.chunk.bytes.len());
-            held.push_back(records);
+        let mut held = VecDeque::new();
+        if reader.prelude.decoding.stream.is_some() && !purpose.revisited && self.input.file().is_some() {
+            let mut room = HELD;
+            while room > 0 {
+                let Some(records) = reader.next()? else { return Ok(Box::new(held.into_iter().map(Ok))) };
+                room = room.saturating_sub(records.chunk.bytes.len());
+                held.push_back(records);
+            }
         }
-        Ok(Box::new(held.into_iter().map(Ok).chain(std::iter::from_fn(move || next().transpose()))))
+        Ok(Box::new(held.into_iter().map(Ok).chain(std::iter::from_fn(move || reader.next().transpose()))))
     }
 
     /// The same as [`chunks`](Self::chunks), with at most `count` records in each.
-    pub(super) fn short_chunks(&self, segment: &Segment, revisited: bool, count: usize) -> Result<Chunks<'_>> {
-        let (prelude, mut chunks, mut rest) = (self.prelude()?, self.chunks(segment, revisited)?, None);
+    pub(super) fn short_chunks(&self, segment: &Segment, purpose: Purpose, count: usize) -> Result<Chunks<'_>> {
+        if purpose.verbatim {
+            return self.chunks(segment, purpose);
+        }
+        let (prelude, first_rows) = (self.prelude()?, self.first_rows()?);
+        let (mut chunks, mut rest) = (self.chunks(segment, purpose)?, None);
         let mut next = move || {
-            let Some(records) = rest.take().map(Ok).or_else(|| chunks.next()).transpose()? else { return Ok(None) };
-            Ok(rest.insert(records).take(&prelude, count).or_else(|| rest.take()))
+            if rest.is_none() {
+                rest = chunks.next().transpose()?;
+            }
+            let first = rest.as_mut().and_then(|rest| rest.take(&prelude.syntax, &first_rows.checks, count));
+            Ok(first.or_else(|| rest.take()))
         };
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
@@ -253,57 +243,64 @@ impl TextFile {
         let (prelude, start, end) = (self.prelude()?, spans[0].range.start, spans[spans.len() - 1].range.end);
         let mut window = prelude.decoding.window(&self.input, start, end, end, true).in_file(self.input.path())?;
         Ok(Box::new(spans.iter().map(move |span| {
-            Ok(terminated(&prelude, window.take_to(span.range.end).in_file(self.input.path())?, span.range.end))
+            let chunk = window.take_to(span.range.end).in_file(self.input.path())?;
+            Ok(RecordChunk::new(&prelude.syntax, chunk, span.range.end))
         })))
     }
-
-    /// The segment's bytes, if they are the file's own.
-    pub(super) fn extents(&self, number: usize, segment: &Segment) -> Result<Option<Vec<Extent>>> {
-        let (Some(file), Some(head)) = (self.input.file(), &self.input.head) else { return Ok(None) };
-        let (prelude, bytes) = (self.prelude()?, segment.bytes.clone().unwrap_or_default());
-        let (decoding, syntax) = (&prelude.decoding, &prelude.syntax);
-        if decoding.stream.is_some() || decoding.bytewise.is_some() || syntax.terminator_overlaps() {
-            return Ok(None);
-        }
-        let offset = |offset: u64| match self.edge(offset) {
-            Position::END if self.can_probe(&prelude) => Ok(file.len()),
-            edge => self.record_after(&prelude, edge).map(|record| record.offset),
-        };
-        let mut owned = match &segment.exact {
-            Some(exact) => exact.start.offset..exact.end.offset,
-            None => offset(bytes.start)?..offset(bytes.end)?,
-        };
-        if head.starts_with(BOM) {
-            owned.start = owned.start.max(BOM.len() as u64);
-        }
-        let mut extents = Vec::new();
-        if !owned.is_empty() {
-            let last = owned.end.saturating_sub(syntax.line_end().len() as u64).max(owned.start)..owned.end;
-            let unterminated = owned.end == file.len() && !syntax.ends_record(&file.read(last).in_file(file.path())?);
-            extents.push(Extent::Stored { segment: number, bytes: owned });
-            extents.extend(unterminated.then(|| Extent::Literal(syntax.line_end().to_vec())));
-        }
-        Ok(Some(extents))
-    }
 }
 
-pub(super) fn count_lines(prelude: &Prelude, bytes: &[u8]) -> u64 {
-    let syntax = prelude.syntax.lines();
-    let mut lines = syntax.records(bytes, true);
-    std::iter::from_fn(|| lines.next_record().ok()?).count() as u64
+/// Reads one segment, a chunk at a time.
+struct SegmentReader<'a> {
+    file: &'a TextFile,
+    prelude: Arc<Prelude>,
+    cutter: Cutter,
+    /// `None` if the rows will not be checked.
+    first_rows: Option<Arc<FirstRows>>,
+    /// The planned edge that the segment ends after, if its last cut is still to be checked.
+    unchecked_end: Option<Position>,
+    /// Whether the chunks end where records do, and so are worth noting.
+    finds_records: bool,
+    lines_before: Option<u64>,
 }
 
-/// Gives a file's last record the terminator that it may lack.
-fn terminated(prelude: &Prelude, mut chunk: Chunk, end: Position) -> Records {
-    let syntax = &prelude.syntax;
-    let ends = if syntax.terminator_overlaps() {
-        syntax.last_end(&chunk.bytes) == chunk.bytes.len()
-    } else {
-        syntax.ends_record(&chunk.bytes)
-    };
-    if !ends {
-        chunk.bytes.extend(syntax.line_end());
+impl<'a> SegmentReader<'a> {
+    /// `None` if the segment has no records.
+    fn open(file: &'a TextFile, segment: &Segment, purpose: Purpose) -> Result<Option<Self>> {
+        let (prelude, input) = (file.prelude()?, &file.input);
+        let Some(bounds) = file.bounds(&prelude, segment)? else { return Ok(None) };
+        let first_rows = if purpose.verbatim { None } else { Some(file.first_rows()?) };
+        let mut lines_before = None;
+        if input.file().is_none() {
+            let mut top = prelude.decoding.window(input, Position::START, bounds.start, bounds.start, false)?;
+            lines_before = Some(prelude.syntax.count_lines(&top.take_to(bounds.start)?.bytes));
+            input.stop_recording();
+        }
+        // The end of the file is no cut, so bytes that run to it need no look at their quotes.
+        let finds_records = !(purpose.verbatim && bounds.stop == Position::END && prelude.syntax.quote.is_some());
+        let syntax = if finds_records { prelude.syntax.clone() } else { prelude.syntax.lines() };
+        let revisited = purpose.revisited || segment.exact.is_some();
+        let window =
+            prelude.decoding.window(input, bounds.start, bounds.limit, bounds.limit.min(bounds.stop), revisited);
+        let cutter = Cutter::new(window.in_file(input.path())?, syntax, bounds.stop);
+        let unchecked_end = (purpose.verbatim && segment.exact.is_none()).then_some(bounds.stop);
+        Ok(Some(Self { file, prelude, cutter, first_rows, unchecked_end, finds_records, lines_before }))
     }
-    chunk.bytes.pad();
-    Records { chunk, end, lines_before: None }
+
+    fn next(&mut self) -> Result<Option<RecordChunk>> {
+        let Self { file, prelude, cutter, .. } = self;
+        let Some(chunk) = file.next_chunk(prelude, cutter)? else { return Ok(None) };
+        if self.finds_records {
+            file.note_record(prelude, cutter);
+        }
+        if self.unchecked_end.is_some_and(|edge| cutter.position() > edge) {
+            file.check_cut(prelude, cutter.position())?;
+        }
+        let lines_before = self.lines_before;
+        self.lines_before = lines_before.map(|lines| lines + prelude.syntax.count_lines(&chunk.bytes));
+        let mut records = RecordChunk { lines_before, ..RecordChunk::new(&prelude.syntax, chunk, cutter.position()) };
+        if self.first_rows.as_ref().is_some_and(|first| first.checks.need_lookahead(&records.chunk.bytes)) {
+            records.after = cutter.peek(LOOKAHEAD).in_file(file.input.path())?.to_vec();
+        }
+        Ok(Some(records))
+    }
 }

@@ -1,8 +1,8 @@
 //! Planning text: by bytes, as Hadoop does, or by rows, which takes a pass over it.
 
 use super::Text;
-use super::file::TextFile;
-use super::input::Compression;
+use super::file::{Purpose, TextFile};
+use super::signature::Compression;
 use crate::codec::Position;
 use crate::error::Result;
 use crate::split::{Cut, Segment, Split, check_split_count, hadoop_pieces, rank_cuts, share_out};
@@ -53,7 +53,8 @@ fn by_count(text: &Text, cut: Cut) -> Result<Vec<Split>> {
 fn by_rows(text: &Text, rows: u64) -> Result<Vec<Split>> {
     let (mut splits, mut split, mut room) = (Vec::new(), Split::default(), rows);
     for (number, file) in text.files.iter().enumerate() {
-        let prelude = file.prelude()?;
+        let (prelude, first_rows) = (file.prelude()?, file.first_rows()?);
+        file.refuse(first_rows.cut_doubt.as_ref())?;
         let (mut start, mut end) = (prelude.start, prelude.start);
         let mut close = |split: &mut Split, at: Position| {
             let from = std::mem::replace(&mut start, at);
@@ -61,13 +62,10 @@ fn by_rows(text: &Text, rows: u64) -> Result<Vec<Split>> {
                 .segments
                 .extend((from < at).then(|| exact_segment(file, number, prelude.decoding.stream.is_some(), from..at)));
         };
-        for chunk in file.chunks(&Segment::of_bytes(number, 0, 0..file.input.len()), true)? {
+        let whole = Segment::of_bytes(number, 0, 0..file.input.len());
+        for chunk in file.chunks(&whole, Purpose { revisited: true, verbatim: false })? {
             let chunk = chunk?;
-            let mut records = prelude.syntax.records(&chunk.chunk.bytes, true);
-            while let Some(record) = records.next_record()? {
-                if prelude.skips_blank_lines && record.content.is_empty() {
-                    continue;
-                }
+            file.for_each_row(&chunk, &first_rows.end_checks, |record| {
                 if room == 0 {
                     close(&mut split, chunk.chunk.position(record.content.start));
                     splits.push(Split::new(split.segments.drain(..), None));
@@ -75,7 +73,8 @@ fn by_rows(text: &Text, rows: u64) -> Result<Vec<Split>> {
                     room = rows;
                 }
                 room -= 1;
-            }
+                Ok(())
+            })?;
             end = chunk.end;
         }
         close(&mut split, end);

@@ -3,16 +3,17 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::file::{Chunks, Records, TextFile, count_lines};
+use super::evidence::Checker;
+use super::file::{Chunks, Purpose, RecordChunk, TextFile};
 use super::prelude::Prelude;
-use super::syntax::Quoting;
+use super::records::{Form, Records};
 use super::{Text, convert};
 use crate::error::{Context, Error, Result};
 use crate::file::SourceFile;
 use crate::limits;
 use crate::pool::Buffer;
 use crate::row::{Batch, Column, Entry, Expr, Origin, Place, Selection, Sink, Tuples, Type, datum};
-use crate::split::{Known, Piece, Pieces, Reader, Request, Segment, Span, Split, or_fail};
+use crate::split::{Known, Piece, Pieces, RawDialect, Reader, Request, Segment, Span, Split, or_fail};
 
 /// Rows are handed on when their datums fill about this much.
 const BATCH_BYTES: usize = 32 << 10;
@@ -28,7 +29,9 @@ pub(super) struct TextReader {
     /// Without one, fields past `types` are kept as strings.
     selection: Option<Selection>,
     raw: bool,
-    revisited: bool,
+    purpose: Purpose,
+    /// Fields past this many are dropped. The checker sees to it that they are empty.
+    widest: usize,
     /// The most rows in a piece.
     piece_rows: usize,
 }
@@ -37,6 +40,11 @@ pub(super) struct TextReader {
 struct Encoder<'a> {
     prelude: &'a Prelude,
     text: &'a [u8],
+    checker: Checker<'a>,
+    /// Whether the checker needs the width of a raw row.
+    needs_width: bool,
+    /// The length of the null mark.
+    null_len: usize,
     datums: Buffer,
     /// Each row's datums, their number, and its index in the chunk.
     rows: Vec<(Range<usize>, usize, usize)>,
@@ -48,13 +56,15 @@ struct Encoder<'a> {
 
 impl Encoder<'_> {
     #[inline(always)]
-    fn field(&mut self, range: Range<usize>, quoting: Quoting, ty: &Type) {
+    fn field(&mut self, range: Range<usize>, form: Form, ty: &Type) {
         let plain = self.prelude.decoding.bytewise.is_none();
-        let value = match quoting {
-            Quoting::Bare if range.is_empty() => return self.datums.push(datum::NULL),
-            Quoting::Bare if plain => range,
-            Quoting::Wrapped if plain => range.start + 1..range.end - 1,
-            _ => return self.awkward_field(range, quoting, ty),
+        let value = match form {
+            Form::Bare if range.end - range.start == self.null_len && self.is_null(&range) => {
+                return self.datums.push(datum::NULL);
+            }
+            Form::Bare if plain => range,
+            Form::Quoted if plain => range.start + 1..range.end - 1,
+            _ => return self.awkward_field(range, form, ty),
         };
         if matches!(ty, Type::String) {
             datum::put_string_header(&mut self.datums, value.end - value.start);
@@ -64,12 +74,23 @@ impl Encoder<'_> {
         }
     }
 
+    /// `range` is as long as the null mark.
+    #[inline(always)]
+    fn is_null(&self, range: &Range<usize>) -> bool {
+        self.null_len == 0
+            || self.text[range.start] == self.prelude.null[0] && self.text[range.clone()] == self.prelude.null
+    }
+
     #[inline(never)]
-    fn awkward_field(&mut self, range: Range<usize>, quoting: Quoting, ty: &Type) {
+    fn awkward_field(&mut self, range: Range<usize>, form: Form, ty: &Type) {
         let mut value = &self.text[range];
-        if quoting != Quoting::Bare {
+        // An escaped `N` is null whatever the mark, since no writer escapes a letter that it means.
+        if form == Form::BareEscaped && (value == self.prelude.null || value.len() == 2 && value[1] == b'N') {
+            return self.datums.push(datum::NULL);
+        }
+        if form != Form::Bare {
             self.unquoted.clear();
-            self.prelude.syntax.unquote(value, &mut self.unquoted);
+            self.prelude.syntax.decode_field(value, form, &mut self.unquoted);
             value = &self.unquoted;
         }
         if self.prelude.decoding.bytewise.is_some() && !value.is_ascii() {
@@ -93,7 +114,6 @@ impl Encoder<'_> {
 
 impl TextReader {
     pub(super) fn new(text: Arc<Text>, request: &Request) -> Result<Self> {
-        text.check(request)?;
         let mut columns = text.columns.clone();
         if columns.is_empty() && request.header && request.entries.is_none() {
             columns = text.positional_columns()?;
@@ -114,7 +134,12 @@ impl TextReader {
         });
         let piece_rows =
             PIECE_OVERHEAD.checked_div(request.row_overhead(&columns)).map_or(usize::MAX, |rows| rows.max(1));
-        Ok(Self { text, piece_rows, columns, types, selection, raw: request.raw, revisited: request.revisited })
+        let purpose = Purpose { verbatim: request.raw && !request.numbered, revisited: request.revisited };
+        let widest = match &text.header {
+            Some(header) if !text.settings.options.ragged => header.names.len(),
+            _ => usize::MAX,
+        };
+        Ok(Self { text, piece_rows, columns, types, selection, raw: request.raw, purpose, widest })
     }
 
     fn file(&self, segment: &Segment) -> &TextFile {
@@ -123,29 +148,33 @@ impl TextReader {
 
     /// Encodes the next record, and says how many datums it has: none for a line that is not a row.
     #[inline(always)]
-    fn encode(&self, records: &mut super::syntax::Records<'_>, encoder: &mut Encoder<'_>) -> Result<Option<usize>> {
-        let skips_blank_lines = encoder.prelude.skips_blank_lines;
+    fn encode(&self, records: &mut Records<'_>, encoder: &mut Encoder<'_>) -> Result<Option<usize>> {
         if self.raw {
-            return match records.next_record()? {
-                Some(record) if skips_blank_lines && record.content.is_empty() => Ok(Some(0)),
-                Some(record) => encoder.whole_record(record.content.start..record.end).map(|()| Some(1)),
-                None => Ok(None),
-            };
+            let record = if encoder.needs_width { records.next_shape()? } else { records.next_record()? };
+            let Some(record) = record else { return Ok(None) };
+            encoder.checker.check(&record).map_err(|evidence| evidence.error)?;
+            if !encoder.prelude.is_row(&record) {
+                return Ok(Some(0));
+            }
+            return encoder.whole_record(record.content.start..record.end).map(|()| Some(1));
         }
         let keeps_rest = self.selection.is_none();
         if !keeps_rest {
             datum::put(&mut encoder.datums, datum::TUPLE, (self.types.len() as u32).to_be_bytes());
         }
         let mut count = 0;
-        let record = records.next_fields(|range, quoting| {
+        let record = records.next_fields(|range, form| {
             match self.types.get(count) {
-                Some(Some(ty)) => encoder.field(range, quoting, ty),
+                Some(Some(ty)) => encoder.field(range, form, ty),
                 Some(None) => encoder.datums.push(datum::NULL),
-                None if keeps_rest && count <= limits::COLUMNS => encoder.field(range, quoting, &Type::String),
+                None if count >= self.widest => return,
+                None if keeps_rest && count <= limits::COLUMNS => encoder.field(range, form, &Type::String),
                 None => return,
             }
             count += 1;
         })?;
+        let Some(record) = record else { return Ok(None) };
+        encoder.checker.check(&record).map_err(|evidence| evidence.error)?;
         if let Some(failure) = encoder.failure.take() {
             return Err(failure);
         }
@@ -153,8 +182,7 @@ impl TextReader {
             return Err(Error::data(format_args!("the row is over the limit of {} columns", limits::COLUMNS)));
         }
         (count..self.types.len()).for_each(|_| encoder.datums.push(datum::NULL));
-        Ok(record
-            .map(|record| if skips_blank_lines && record.content.is_empty() { 0 } else { count.max(self.types.len()) }))
+        Ok(Some(if encoder.prelude.is_row(&record) { count.max(self.types.len()) } else { 0 }))
     }
 
     fn deliver(
@@ -187,7 +215,8 @@ impl TextReader {
 }
 
 fn as_pieces(segment: usize, chunks: Result<Chunks<'_>>) -> Pieces<'_> {
-    let piece = move |records: Records| Piece::new(Span { segment, range: records.chunk.start..records.end }, records);
+    let piece =
+        move |records: RecordChunk| Piece::new(Span { segment, range: records.chunk.start..records.end }, records);
     or_fail(chunks.map(|chunks| Box::new(chunks.map(move |records| records.map(piece))) as _))
 }
 
@@ -201,13 +230,13 @@ impl Reader for TextReader {
     }
 
     fn shared_files(&self) -> Vec<Arc<SourceFile>> {
-        self.text.shared_files()
+        self.text.schema_files.clone()
     }
 
     fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a> {
         let pieces = |(number, segment)| {
-            let file = self.text.checked_file(segment);
-            as_pieces(number, file.and_then(|file| file.short_chunks(segment, self.revisited, self.piece_rows)))
+            let file = self.text.checked_file(segment, !self.purpose.verbatim);
+            as_pieces(number, file.and_then(|file| file.short_chunks(segment, self.purpose, self.piece_rows)))
         };
         Box::new(split.segments.iter().enumerate().flat_map(pieces))
     }
@@ -224,21 +253,17 @@ impl Reader for TextReader {
     }
 
     fn scan(&self, split: &Split, piece: Piece, sink: &mut dyn Sink) -> Result<()> {
-        let (span, Records { chunk, lines_before, .. }) = piece.open()?;
-        let file = self.file(&split.segments[span.segment]);
-        let prelude = file.prelude()?;
+        let (span, piece): (_, RecordChunk) = piece.open()?;
+        let (file, chunk) = (self.file(&split.segments[span.segment]), &piece.chunk);
+        let (prelude, first_rows) = (file.prelude()?, file.first_rows()?);
         let origin = |index| Origin { segment: span.segment, at: chunk.position(index) };
-        let place = |index| match lines_before {
-            Some(lines) => format!(
-                "{}: line {}",
-                file.input.path().display(),
-                lines + count_lines(&prelude, &chunk.bytes[..index]) + 1
-            ),
-            None => file.place(&prelude, chunk.position(index)),
-        };
+        let place = |index| file.place_in(&prelude, &piece, index);
         let mut encoder = Encoder {
             prelude: &prelude,
             text: chunk.bytes.padded(),
+            checker: piece.checker(&first_rows.checks),
+            needs_width: first_rows.checks.need_width(),
+            null_len: prelude.null.len(),
             datums: Buffer::with_capacity(2 * BATCH_BYTES),
             rows: Vec::new(),
             unquoted: Buffer::default(),
@@ -260,7 +285,7 @@ impl Reader for TextReader {
     }
 
     fn bytes(&self, split: &Split, piece: Piece) -> Result<Buffer> {
-        let (span, Records { chunk, .. }) = piece.open()?;
+        let (span, RecordChunk { chunk, .. }) = piece.open()?;
         let file = self.file(&split.segments[span.segment]);
         let decoding = &file.prelude()?.decoding;
         if decoding.bytewise.is_none() {
@@ -275,7 +300,7 @@ impl Reader for TextReader {
         if !split.segments.iter().all(|segment| self.file(segment).input.head.is_some()) {
             return None;
         }
-        let extents = |(number, segment)| self.text.checked_file(segment)?.extents(number, segment);
+        let extents = |(number, segment)| self.text.checked_file(segment, false)?.extents(number, segment);
         let all = split
             .segments
             .iter()
@@ -285,19 +310,28 @@ impl Reader for TextReader {
         Some(all.map(|extents| Known::Extents(extents.concat())))
     }
 
-    fn raw_dialect(&self, segment: Option<&Segment>) -> Result<(u8, Option<u8>)> {
-        let prelude =
-            segment.map(|segment| self.file(segment)).or(self.text.header_file()).map(TextFile::prelude).transpose()?;
-        Ok(prelude.map_or((b'\t', None), |prelude| (prelude.syntax.delimiter, prelude.syntax.quote)))
+    fn raw_dialect(&self, segment: Option<&Segment>) -> Result<RawDialect> {
+        let file = self.text.files.get(segment.map_or_else(|| self.text.first_file(), |segment| segment.file));
+        let Some(prelude) = file.map(TextFile::prelude).transpose()? else { return Ok(RawDialect::default()) };
+        let (syntax, text) = (&prelude.syntax, |bytes: &[u8]| prelude.decoding.text(bytes));
+        Ok(RawDialect {
+            delimiter: text(&syntax.delimiter)?,
+            quote: syntax.quote.map(|quote| text(&[quote])).transpose()?,
+            escape: syntax.escape.map(|escape| text(&[escape])).transpose()?,
+            terminator: syntax.terminator.as_deref().map(text).transpose()?,
+        })
     }
 
     fn raw_header(&self) -> Result<Vec<u8>> {
         if let Some(header) = &self.text.header {
             return Ok(header.line.clone());
         }
-        let (delimiter, _) = self.raw_dialect(None)?;
-        let names: Vec<&[u8]> = self.columns.iter().map(|column| column.name.as_bytes()).collect();
-        let line_end = self.text.options.record_delimiter.as_deref().unwrap_or(b"\n");
-        Ok(if names.is_empty() { Vec::new() } else { [&names.join(&delimiter), line_end].concat() })
+        let (dialect, mut line) = (self.raw_dialect(None)?, Buffer::default());
+        for (number, column) in (1..).zip(&self.columns) {
+            dialect.write_field(&mut line, column.name.as_bytes())?;
+            let is_last = number == self.columns.len();
+            line.extend(if is_last { dialect.terminator.as_deref().unwrap_or(b"\n") } else { &dialect.delimiter });
+        }
+        Ok(line.to_vec())
     }
 }

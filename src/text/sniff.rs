@@ -1,12 +1,13 @@
 //! Judging a file by its first rows: which delimiter they agree on, and whether a title stands above them.
 //! Where that is not clear, the answer is a message that names the option to give, never a guess.
 
-use super::TextOptions;
-use super::syntax::{Quoting, Syntax};
-use crate::error::{Error, Result};
+use super::evidence::only_an_escape_explains;
+use super::syntax::Syntax;
+use crate::error::Error;
 
-const CANDIDATES: [u8; 4] = *b",;\t|";
-const ROWS: usize = 50;
+pub(super) const CSV_DELIMITERS: [u8; 4] = *b",;\t|";
+pub(super) const HIVE_DELIMITER: u8 = 1;
+pub(super) const ROWS: usize = 50;
 const TITLE_ROWS: usize = 10;
 
 pub(super) struct Sample<'a> {
@@ -18,11 +19,12 @@ pub(super) struct Sample<'a> {
     pub(super) lines_before: u64,
 }
 
+/// What the first rows of a CSV file say.
 pub(super) struct Verdict {
     pub(super) delimiter: u8,
-    /// The number of fields in the first row of the table.
-    pub(super) width: usize,
-    pub(super) doubt: Option<Error>,
+    /// Another delimiter that fits them as well.
+    pub(super) rival: Option<u8>,
+    pub(super) title: Option<Error>,
 }
 
 /// A row that is not blank.
@@ -35,17 +37,24 @@ struct Row {
     filled: usize,
     /// Fields that are in quotes.
     quoted: usize,
+    /// Whether a delimiter follows some text, and so is more than indentation.
+    is_divided: bool,
     tidy: bool,
 }
 
-/// The sample, under one delimiter.
-struct Reading {
+/// The sample, under one syntax.
+pub(super) struct Reading {
     delimiter: u8,
     rows: Vec<Row>,
 }
 
 impl Reading {
-    fn width(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The number of fields in the first row.
+    pub(super) fn width(&self) -> usize {
         self.rows.first().map_or(0, |row| row.width)
     }
 
@@ -53,10 +62,22 @@ impl Reading {
         self.rows.iter().all(|row| row.tidy)
     }
 
-    fn agrees_from(&self, first: usize) -> bool {
+    /// Whether the rows from this one on all have the same several fields.
+    pub(super) fn agrees_from(&self, first: usize) -> bool {
         self.rows
             .get(first)
             .is_some_and(|head| head.width > 1 && self.rows[first..].iter().all(|row| row.width == head.width))
+    }
+
+    /// Whether there are rows from this one on, and each has one field.
+    pub(super) fn has_one_field_from(&self, first: usize) -> bool {
+        self.rows.len() > first && self.rows[first..].iter().all(|row| row.width == 1)
+    }
+
+    /// Whether the first row has several fields, and at least half of all do.
+    pub(super) fn is_mostly_divided(&self) -> bool {
+        let divided = self.rows.iter().filter(|row| row.is_divided).count();
+        self.width() > 1 && divided > 0 && 2 * divided >= self.rows.len()
     }
 
     /// The row that the table seems to start at, if that is not the first.
@@ -81,119 +102,177 @@ impl Reading {
     }
 }
 
-fn show(delimiter: u8) -> String {
-    format!("'{}'", delimiter.escape_ascii())
+/// The readings that pass `test`: the tidy ones, if there are any.
+fn best(readings: &[Reading], test: impl Fn(&Reading) -> bool) -> Vec<&Reading> {
+    let any_tidy = readings.iter().any(|reading| test(reading) && reading.is_tidy());
+    readings.iter().filter(|reading| test(reading) && reading.is_tidy() == any_tidy).collect()
 }
 
 impl Sample<'_> {
-    fn read(&self, syntax: &Syntax, delimiter: u8) -> Reading {
-        let syntax = Syntax { delimiter, ..syntax.clone() };
+    pub(super) fn read(&self, syntax: &Syntax) -> Reading {
         let (mut records, mut rows, mut after_blank) = (syntax.records(self.bytes, self.whole), Vec::new(), false);
         while rows.len() < ROWS {
+            let start = records.at;
             let mut row =
-                Row { start: records.at, end: records.at, after_blank, width: 0, filled: 0, quoted: 0, tidy: true };
-            let record = records.next_fields(|field, quoting| {
+                Row { start, end: start, after_blank, width: 0, filled: 0, quoted: 0, is_divided: false, tidy: true };
+            let record = records.next_fields(|field, form| {
                 row.width += 1;
-                row.filled += usize::from(field.len() > if quoting == Quoting::Bare { 0 } else { 2 });
-                row.quoted += usize::from(quoting != Quoting::Bare);
-                row.tidy &= quoting != Quoting::Untidy;
+                row.is_divided |= row.filled > 0;
+                row.filled += usize::from(!form.is_empty(field.len()));
+                row.quoted += usize::from(form.is_quoted());
             });
             let Ok(Some(record)) = record else {
                 // A first row longer than the sample is judged by its start.
-                rows.extend((rows.is_empty() && row.width > 0).then_some(Row { width: row.width + 1, ..row }));
+                if rows.is_empty() && row.width > 0 {
+                    rows.push(Row { width: row.width + 1, is_divided: row.filled > 0, ..row });
+                }
                 break;
             };
             after_blank = record.content.is_empty();
-            rows.extend((!after_blank).then_some(Row { end: record.end, ..row }));
-        }
-        Reading { delimiter, rows }
-    }
-
-    fn title(&self, syntax: &Syntax, reading: &Reading, start: usize) -> Verdict {
-        let lines = syntax.lines();
-        let mut records = lines.records(&self.bytes[..start], true);
-        let count = self.lines_before + std::iter::from_fn(|| records.next_record().ok()?).count() as u64;
-        let doubt = Error::data(format_args!(
-            "the table seems to start at line {}, below a title; use --skip-lines {count}, or --skip-lines 0 to read every line",
-            count + 1
-        ));
-        Verdict { delimiter: reading.delimiter, width: reading.width(), doubt: Some(doubt) }
-    }
-
-    /// Why a file with a header may not be the unquoted, tab-separated text that it is taken for by default.
-    fn doubt_defaults(&self, syntax: &Syntax, reading: &Reading, options: &TextOptions) -> Option<Error> {
-        let quoted = Syntax { quote: options.quote.unwrap_or(Some(b'"')), ..syntax.clone() };
-        if options.delimiter.is_none() && reading.width() == 1 {
-            let agrees = |delimiter: &u8| {
-                let mut usable = [syntax, &quoted].into_iter().filter(|syntax| syntax.quote != Some(*delimiter));
-                usable.any(|syntax| self.read(syntax, *delimiter).agrees_from(0))
-            };
-            if let Some(other) = CANDIDATES.into_iter().find(agrees).map(show) {
-                return Some(Error::data(format_args!(
-                    r"its header has no tab, but its rows agree on {other}; use --delimiter {other}, or '\t' for one column"
-                )));
+            if !after_blank {
+                rows.push(Row { end: record.end, tidy: !record.is_untidy, ..row });
             }
         }
-        if quoted.quote == syntax.quote || quoted.quote == Some(reading.delimiter) {
+        Reading { delimiter: syntax.delimiter[0], rows }
+    }
+
+    /// Whether it has no rows, or only blank ones.
+    pub(super) fn is_blank(&self, syntax: &Syntax) -> bool {
+        let lines = syntax.lines();
+        let mut records = lines.records(self.bytes, true);
+        std::iter::from_fn(|| records.next_record().ok()?).all(|record| record.content.is_empty())
+    }
+
+    /// Whether each line is a JSON object or array.
+    pub(super) fn is_json(&self) -> bool {
+        let mut lines: Vec<_> = self.bytes.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect();
+        let unfinished = if self.whole { None } else { lines.pop() };
+        let is_value = |line: &&[u8]| matches!(line, [] | [b'{', .., b'}'] | [b'[', .., b']']);
+        lines.iter().all(is_value) && unfinished.is_none_or(|line| matches!(line, [] | [b'{' | b'[', ..]))
+    }
+
+    /// Whether the rows have several fields, unlike those of a log, prose or code.
+    pub(super) fn has_fields(&self, syntax: &Syntax) -> bool {
+        // Line ends inside fields can hide a table's shape.
+        let agrees = |other: Syntax| {
+            let reading = self.read(&other);
+            reading.agrees_from(0) && reading.is_mostly_divided()
+        };
+        self.read(syntax).is_mostly_divided()
+            || agrees(Syntax { quote: Some(b'"'), ..syntax.lines() })
+            || agrees(Syntax { escape: Some(b'\\'), ..syntax.lines() })
+    }
+
+    /// Whether it has `\"` that only an escape explains, and nothing that an escape would spoil.
+    pub(super) fn needs_escape(&self, syntax: &Syntax) -> bool {
+        let Some(quote) = syntax.quote else { return false };
+        if memchr::memmem::find(self.bytes, &[b'\\', quote]).is_none() {
+            return false;
+        }
+        let escaped = Syntax { escape: Some(b'\\'), ..syntax.clone() };
+        let len = if self.whole { self.bytes.len() } else { escaped.last_end(self.bytes) };
+        // The sample may end inside a field that only the reading without an escape has left open.
+        only_an_escape_explains(syntax, self.bytes, len).is_some()
+    }
+
+    /// The line end of text with escapes and no quotes. Its writers escape only the one that they use, so any other
+    /// is data. `None` if the rows agree best on ending in any.
+    pub(super) fn line_end_of_dump(&self, syntax: &Syntax) -> Option<Vec<u8>> {
+        if !self.bytes.contains(&b'\n') {
+            return Some(if self.bytes.contains(&b'\r') { b"\r" } else { b"\n" }.to_vec());
+        }
+        let ending_in = |end: &[u8]| Syntax { terminator: Some(end.to_vec()), ..syntax.clone() };
+        let count = |end: &[u8]| {
+            let syntax = ending_in(end);
+            let mut records = syntax.records(self.bytes, false);
+            std::iter::from_fn(|| records.next_record().ok()?).count()
+        };
+        let (all, crlf) = (count(b"\n"), count(b"\r\n"));
+        if crlf == 0 || crlf == all {
+            return Some(if crlf == 0 { b"\n".to_vec() } else { b"\r\n".to_vec() });
+        }
+        if self.read(syntax).agrees_from(0) {
             return None;
         }
-        // Quotes are common in values, so they count only around every name, or where they mend the rows' widths.
-        let other = self.read(&quoted, reading.delimiter);
-        let has_all_rows = other.rows.last().zip(reading.rows.last()).is_some_and(|(a, b)| a.end >= b.end);
-        let mends = other.agrees_from(0) && !reading.agrees_from(0) && has_all_rows;
-        let is_quoted = other.is_tidy() && (mends || other.rows.first()?.quoted == other.width());
-        is_quoted.then(|| {
-            Error::data(r#"its fields seem to be quoted; use --quote '"', or --quote none to keep the quotes as text"#)
+        let is_crlf = !self.read(&ending_in(b"\n")).agrees_from(0) && self.read(&ending_in(b"\r\n")).agrees_from(0);
+        Some(if is_crlf { b"\r\n".to_vec() } else { b"\n".to_vec() })
+    }
+
+    /// The delimiter, other than that of `syntax`, on which the rows from `first` on agree, with or without quotes.
+    /// With it comes the number of fields that it gives.
+    pub(super) fn other_delimiter(&self, syntax: &Syntax, first: usize) -> Option<(u8, usize)> {
+        let quoted = Syntax { quote: syntax.quote.or(Some(b'"')), ..syntax.clone() };
+        let candidates = CSV_DELIMITERS.into_iter().chain([HIVE_DELIMITER]);
+        candidates.filter(|other| syntax.delimiter != [*other] && quoted.quote != Some(*other)).find_map(|other| {
+            let mut readings = [syntax, &quoted].into_iter().map(|syntax| self.read(&syntax.with_delimiter(other)));
+            let agreeing = readings.find(|reading| reading.agrees_from(first))?;
+            Some((other, agreeing.rows[first].width))
         })
     }
 
-    /// `syntax` has the delimiter that was given, or else tab.
-    pub(super) fn judge(&self, syntax: &Syntax, is_csv: bool, options: &TextOptions) -> Result<Verdict> {
-        let usable = |delimiter: &u8| Some(*delimiter) != syntax.quote;
-        let candidates = || CANDIDATES.into_iter().filter(usable).map(|delimiter| self.read(syntax, delimiter));
-        let choosing = is_csv && options.delimiter.is_none();
-        let readings: Vec<Reading> =
-            if choosing { candidates().collect() } else { vec![self.read(syntax, syntax.delimiter)] };
-        let among = |test: &dyn Fn(&Reading) -> bool| {
-            let any_tidy = readings.iter().any(|reading| test(reading) && reading.is_tidy());
-            readings.iter().filter(|reading| test(reading) && reading.is_tidy() == any_tidy).collect::<Vec<_>>()
-        };
-        let mut likely = among(&|reading| reading.agrees_from(0));
+    /// Whether the fields seem to be quoted, though `syntax` has no quote.
+    pub(super) fn seems_quoted(&self, syntax: &Syntax) -> bool {
+        if syntax.delimiter.contains(&b'"') {
+            return false;
+        }
+        // Quotes are common in values, so they count only around every name, or where they mend the rows' widths.
+        let (plain, quoted) = (self.read(syntax), self.read(&Syntax { quote: Some(b'"'), ..syntax.clone() }));
+        let has_all_rows = quoted.rows.last().zip(plain.rows.last()).is_some_and(|(a, b)| a.end >= b.end);
+        let mends = quoted.agrees_from(0) && !plain.agrees_from(0) && has_all_rows;
+        let wraps_names = self.has_header && quoted.rows.first().is_some_and(|names| names.quoted == names.width);
+        quoted.is_tidy() && (mends || wraps_names)
+    }
 
-        if options.skip_lines.is_none() && (self.has_header || choosing) {
-            let suspects = if likely.is_empty() { among(&|_| true) } else { likely.clone() };
+    /// The error for a table that starts below a title, under the one delimiter that it is known to have.
+    pub(super) fn title(&self, syntax: &Syntax) -> Option<Error> {
+        self.find_title(syntax, &[self.read(syntax)]).map(|(_, error)| error)
+    }
+
+    fn find_title(&self, syntax: &Syntax, readings: &[Reading]) -> Option<(u8, Error)> {
+        let mut suspects = best(readings, |reading| reading.agrees_from(0));
+        if suspects.is_empty() {
+            suspects = best(readings, |_| true);
+        }
+        let below_title = |reading: &&'_ Reading| {
             // Excel's own way of naming the delimiter.
-            let excel = self
-                .bytes
-                .starts_with(b"sep=")
-                .then(|| suspects.iter().find(|reading| reading.agrees_from(1)))
-                .flatten();
-            let titled = excel.map(|reading| (*reading, &reading.rows[1]));
-            let titled = titled.or_else(|| {
-                suspects.iter().find_map(|reading| Some((*reading, reading.after_title(self.has_header)?)))
-            });
-            // One delimiter that the first row has and no later row contradicts is no title, whatever the others make of it.
-            let ragged = |other: &&Reading| other.rows.iter().all(|row| row.width > 1) && other.rows.len() > 1;
-            if let Some((reading, row)) = titled.filter(|(reading, _)| ragged(reading) || !suspects.iter().any(ragged))
-            {
-                return Ok(self.title(syntax, reading, row.start));
+            if self.bytes.starts_with(b"sep=") && reading.agrees_from(1) {
+                return Some(reading.rows[1].start);
             }
+            reading.after_title(self.has_header).map(|row| row.start)
+        };
+        let (reading, start) = suspects.iter().find_map(|reading| Some((reading, below_title(reading)?)))?;
+        // One delimiter that the first row has and no later row contradicts is no title, whatever the others make of it.
+        let is_ragged = |other: &&Reading| other.rows.iter().all(|row| row.width > 1) && other.rows.len() > 1;
+        if !is_ragged(reading) && suspects.iter().any(is_ragged) {
+            return None;
+        }
+        let count = self.lines_before + syntax.count_lines(&self.bytes[..start]);
+        let error = Error::data(format_args!(
+            "the table seems to start at line {}, below a title; use --skip-lines {count}, or --skip-lines 0 to read every line",
+            count + 1
+        ));
+        Some((reading.delimiter, error))
+    }
+
+    /// Chooses among the delimiters of CSV files. `may_have_title` is false if the user has said where the table starts.
+    pub(super) fn judge_csv(&self, syntax: &Syntax, may_have_title: bool) -> Verdict {
+        let usable = CSV_DELIMITERS.into_iter().filter(|delimiter| Some(*delimiter) != syntax.quote);
+        let readings: Vec<Reading> = usable.map(|delimiter| self.read(&syntax.with_delimiter(delimiter))).collect();
+        if may_have_title && let Some((delimiter, title)) = self.find_title(syntax, &readings) {
+            return Verdict { delimiter, rival: None, title: Some(title) };
+        }
+        let mut likely = best(&readings, |reading| reading.agrees_from(0));
+        if likely.is_empty() {
+            likely = best(&readings, |reading| reading.rows.iter().all(|row| row.width > 1) && reading.width() > 1);
         }
         if likely.is_empty() {
-            likely = among(&|reading| reading.rows.iter().all(|row| row.width > 1) && reading.width() > 1);
+            likely = best(&readings, |reading| reading.width() > 1);
         }
-        if likely.is_empty() {
-            likely = among(&|reading| reading.width() > 1);
+        Verdict {
+            delimiter: likely.first().map_or(readings[0].delimiter, |reading| reading.delimiter),
+            rival: likely.get(1).map(|reading| reading.delimiter),
+            title: None,
         }
-        if let [first, second, ..] = likely[..] {
-            let (first, second) = (show(first.delimiter), show(second.delimiter));
-            return Err(Error::usage(format_args!(
-                "its fields could be separated by {first} or by {second}; say which with --delimiter"
-            )));
-        }
-        let reading = likely.first().copied().unwrap_or(&readings[0]);
-        let doubt = (self.has_header && !choosing).then(|| self.doubt_defaults(syntax, reading, options)).flatten();
-        Ok(Verdict { delimiter: reading.delimiter, width: reading.width(), doubt })
     }
 }
 
@@ -201,15 +280,18 @@ impl Sample<'_> {
 mod tests {
     use super::*;
 
+    fn sample(text: &str) -> Sample<'_> {
+        Sample { bytes: text.as_bytes(), whole: true, has_header: true, lines_before: 0 }
+    }
+
+    fn syntax(delimiter: u8, quote: Option<u8>, escape: Option<u8>) -> Syntax {
+        Syntax { delimiter: vec![delimiter], quote, escape, terminator: None }
+    }
+
     fn judge(text: &str) -> String {
-        let sample = Sample { bytes: text.as_bytes(), whole: true, has_header: true, lines_before: 0 };
-        match sample.judge(
-            &Syntax { delimiter: b'\t', quote: Some(b'"'), terminator: None },
-            true,
-            &TextOptions::default(),
-        ) {
-            Ok(Verdict { delimiter, doubt: None, .. }) => char::from(delimiter).to_string(),
-            Ok(Verdict { doubt: Some(error), .. }) | Err(error) => error.to_string(),
+        match sample(text).judge_csv(&syntax(b'\t', Some(b'"'), None), true) {
+            Verdict { title: Some(error), .. } => error.to_string(),
+            Verdict { delimiter, rival, .. } => [delimiter].into_iter().chain(rival).map(char::from).collect(),
         }
     }
 
@@ -222,21 +304,44 @@ mod tests {
             ("a,b\n1,x;y,z\n2,x;y\n3,x;y\n", ","),
             ("a,b\n1,2,3\n4,5,6\n", ","),
             ("name\nx\n", ","),
+            ("a,b;c\n1,2;3\n", ",;"),
         ] {
             assert_eq!(judge(text), wanted, "{text}");
         }
     }
 
     #[test]
-    fn what_is_unclear_names_its_option() {
+    fn a_title_is_counted_in_lines() {
         for (text, wanted) in [
-            ("a,b;c\n1,2;3\n", "',' or by ';'; say which with --delimiter"),
             ("Report; draft\n\na,b\n1,2\n", "--skip-lines 2,"),
             ("Sales,,\n,,\na,b,c\n1,2,3\n", "--skip-lines 2,"),
             ("Sales, 2024\na,b,c,d\n1,2,3,4\n", "--skip-lines 1,"),
             ("sep=;\na;b;c\n1;2;3\n", "--skip-lines 1,"),
         ] {
             assert!(judge(text).contains(wanted), "{text}: {}", judge(text));
+        }
+    }
+
+    #[test]
+    fn indentation_makes_no_fields() {
+        let has_fields = |text| sample(text).has_fields(&syntax(b'\t', None, None));
+        assert!(["1\ta\n2\n", "\t1\t2\n", "a\\\nb\\\nc\t1\n", "\"a\nb\nc\"\t1\n"].into_iter().all(has_fields));
+        assert!(
+            !["all:\n\tcc \\\n\t\t-o a\n", "\tat a.B\n\tat a.C\n", "one\ntwo\tthree\n"].into_iter().any(has_fields)
+        );
+    }
+
+    #[test]
+    fn a_dump_has_one_line_end() {
+        for (text, wanted) in [
+            ("1\ta\r\\\nb\n2\tc\rd\n", Some("\n")),
+            ("1\ta\\\r\nb\r\n2\tc\r\n", Some("\r\n")),
+            ("1\ta\nb\r\n2\tc\r\n", Some("\r\n")),
+            ("1\ta\r2\tb\r", Some("\r")),
+            ("1\ta\r\n2\tb\n", None),
+        ] {
+            let found = sample(text).line_end_of_dump(&syntax(b'\t', None, Some(b'\\')));
+            assert_eq!(found.as_deref(), wanted.map(str::as_bytes), "{text:?}");
         }
     }
 }

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::file::SourceFile;
 use crate::render::{Format, Renderer};
 use crate::row::{Column, Entry};
-use crate::split::{Counted, Location, PlanRequest, Reader, Request, Source, Split};
+use crate::split::{Counted, Cut, Location, PlanRequest, RawDialect, Reader, Request, Source, Split};
 
 /// The splits of a view.
 #[derive(Clone)]
@@ -129,8 +129,8 @@ impl Parts {
             check_keys_differ(&renderer, reader.columns().len(), entries.is_some())?;
         }
         let header = match rows.header {
-            true if raw => renderer.header(reader.raw_dialect(None)?, &reader.raw_header()?)?,
-            true => renderer.header((b'\t', None), &[])?,
+            true if raw => renderer.header(&reader.raw_dialect(None)?, &reader.raw_header()?)?,
+            true => renderer.header(&RawDialect::default(), &[])?,
             false => Vec::new(),
         };
         let plan = plan(&*source)?;
@@ -142,6 +142,17 @@ impl View {
     /// Opens Zebra tables, TFiles, YARN logs or text. Several sources are read end to end.
     pub fn open(sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
         Self::open_for(sources, options, false)
+    }
+
+    /// For writing all of it. Text that is passed on as it is stored is then not cut, so no cut can be in doubt.
+    pub(crate) fn open_whole(sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
+        let listing = Listing::of(sources, options.source.kind)?;
+        let (roots, kind) = (listing.roots.clone(), listing.kind);
+        let (source, mut options) = (listing.open(&options.source)?, options.clone());
+        if kind == Kind::Text && choose_format(&*source, &options.rows)? == Format::Raw && !options.rows.added().any() {
+            options.plan.set_cut(Cut::Size(u64::MAX));
+        }
+        Self::of_source(roots, kind, source, &options, false)
     }
 
     /// `revisited` says that parts of it will be read more than once.

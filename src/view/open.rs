@@ -4,14 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::options::{Kind, SourceOptions};
+use super::options::{Kind, Options, SourceOptions};
 use crate::error::{Context, Error, Result, ensure};
 use crate::file::{self, SourceFile};
 use crate::pool::Buffer;
 use crate::records::{self, Union};
 use crate::row::datum;
 use crate::split::{Fault, OnFault, Segment, Source};
-use crate::text::{self, Head, Input, Text};
+use crate::text::{self, Head, Input, Recognition, Text};
 use crate::tfile::{MAGIC, Records, TFile, ValueCursor};
 use crate::yarn::{self, Yarn};
 use crate::{kv, zebra};
@@ -23,6 +23,8 @@ pub(crate) struct Listing {
     pub(crate) kind: Kind,
     /// Every file, unless the sources are Zebra tables.
     heads: Vec<Head>,
+    /// What was passed over below each root because of its name.
+    hidden: Vec<(PathBuf, Vec<PathBuf>)>,
 }
 
 /// The kind found so far, and the first path that showed it.
@@ -45,6 +47,17 @@ fn refuse_directory(directory: &Path, names: &[OsString]) -> Result<()> {
     zebra::refuse_pieces(directory, names)
 }
 
+/// For a source that has no rows: fails if that is because its data is under names that are skipped.
+fn refuse_hidden_data(root: &Path, hidden: &[PathBuf]) -> Result<()> {
+    let Some(data) = file::first_hidden_data(hidden) else { return Ok(()) };
+    Err(Error::data(format_args!(
+        "it has no rows, but {} is skipped, as Hadoop skips every name that starts with `_` or `.`; name such files \
+         themselves, or rename them",
+        data.display()
+    )))
+    .in_file(root)
+}
+
 fn kind_of(head: &Head) -> Result<Kind> {
     if head.bytes.starts_with(&MAGIC) {
         return Ok(if TFile::open(&head.file).is_ok_and(|tfile| yarn::is_node_file(&tfile)) {
@@ -54,8 +67,8 @@ fn kind_of(head: &Head) -> Result<Kind> {
         });
     }
     head.refuse_binary()?;
-    if !head.is_compressed() {
-        yarn::refuse_ifile(&head.file, &head.bytes, || head.tail())?;
+    if !head.is_compressed()? {
+        yarn::refuse_ifile(&head.file, &head.bytes[..head.bytes.len().min(32)], || head.tail())?;
     }
     Ok(Kind::Text)
 }
@@ -118,32 +131,58 @@ impl Listing {
             return Err(Error::usage("no source is given"));
         }
         let roots = paths.iter().map(|path| file::absolute(path.as_ref())).collect::<Result<Vec<_>>>()?;
-        let (mut first, mut heads) = (given.map(|kind| (kind, PathBuf::new())), Vec::new());
+        let (mut first, mut heads, mut hidden) = (given.map(|kind| (kind, PathBuf::new())), Vec::new(), Vec::new());
         for root in &roots {
             if given.map_or_else(|| zebra::is_table(root), |kind| kind == Kind::Zebra) {
                 agree(&mut first, Kind::Zebra, root)?;
                 continue;
             }
-            let files = file::walk(
+            let walk = file::walk(
                 root,
                 |directory, names| if given.is_some() { Ok(()) } else { refuse_directory(directory, names) },
             )?;
-            let found = files.into_iter().map(Head::read).collect::<Result<Vec<_>>>()?;
+            hidden.push((root.clone(), walk.hidden));
+            let found = walk.files.into_iter().map(Head::read).collect::<Result<Vec<_>>>()?;
             let (kind, found) = if given.is_some() { (None, found) } else { detect(root, found)? };
             kind.map_or(Ok(()), |(kind, path)| agree(&mut first, kind, &path))?;
             heads
                 .extend(found.into_iter().filter(|head| given != Some(Kind::Yarn) || !yarn::is_unfinished(&head.file)));
         }
-        Ok(Self { roots, kind: first.map_or(Kind::Text, |(kind, _)| kind), heads })
+        Ok(Self { roots, kind: first.map_or(Kind::Text, |(kind, _)| kind), heads, hidden })
     }
 
     /// Opens the files as text, whatever their kind. A `suffix` stands in for those of their names.
     pub(crate) fn open_text(self, options: &SourceOptions, suffix: Option<&'static str>) -> Result<Text> {
-        let mut inputs: Vec<_> = self.heads.into_iter().map(Input::new).collect();
-        for input in &mut inputs {
+        let (mut inputs, recognition) = (Vec::new(), options.recognition());
+        for (number, head) in (0..).zip(&self.heads) {
+            if recognition == Recognition::ByContents && self.skips_manifest(head)? {
+                continue;
+            }
+            let mut input = Input::new(head, recognition)?;
             input.suffix = suffix.unwrap_or(input.suffix);
+            inputs.push((number, input));
         }
-        Text::open(&self.roots, inputs, options.text()?)
+        let text = Text::open(&self.roots, inputs, options.text()?)?;
+        for (root, hidden) in &self.hidden {
+            if hidden.iter().any(|path| !file::is_marker(path)) && !text.has_rows_in(root) {
+                refuse_hidden_data(root, hidden)?;
+            }
+        }
+        Ok(text)
+    }
+
+    /// A manifest is passed over where that is sure to lose no rows, and is otherwise refused.
+    fn skips_manifest(&self, head: &Head) -> Result<bool> {
+        let path = head.file.path();
+        if head.is_manifest() && self.heads.len() > 1 && !self.roots.iter().any(|root| root == path) {
+            return Ok(true);
+        }
+        ensure!(
+            !head.is_manifest() && !head.may_be_manifest(),
+            "{}: this is an exporter's manifest, not rows; name only the files that it lists, or use --kind text",
+            path.display()
+        );
+        Ok(false)
     }
 
     pub(crate) fn open(self, options: &SourceOptions) -> Result<Arc<dyn Source>> {
@@ -193,12 +232,12 @@ pub(super) fn restore(
     kind: Kind,
     pin: serde_json::Value,
     segments: &[Segment],
-    options: &SourceOptions,
+    Options { source, rows, .. }: &Options,
 ) -> Result<Arc<dyn Source>> {
     Ok(match kind {
         Kind::Zebra => records::restore(zebra::KIND, pin, segments, zebra::reopen)?,
         Kind::Tfile => records::restore(kv::KIND, pin, segments, kv::reopen)?,
-        Kind::Text => Arc::new(text::restore(pin, segments, options.text()?)?),
+        Kind::Text => Arc::new(text::restore(pin, segments, source.text()?, source.recognition(), rows.header)?),
         Kind::Yarn => Arc::new(Yarn::restore(pin, segments)?),
     })
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Error, Result};
 use crate::render::{Added, BytesAs, Format};
 use crate::split::{Cut, PlanRequest};
-use crate::text::{Charset, TextOptions};
+use crate::text::{Charset, Recognition, TextOptions};
 
 const DEFAULT_SPLIT_SIZE: u64 = 64 << 20;
 
@@ -95,12 +95,18 @@ pub(crate) enum Kind {
     Text,
 }
 
-/// A `--quote`.
+/// A `--quote` or an `--escape`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum Quote {
+pub(crate) enum OptionalByte {
     None,
     Byte(u8),
+}
+
+impl OptionalByte {
+    fn get(self) -> Option<u8> {
+        if let Self::Byte(byte) = self { Some(byte) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Args, Serialize, Deserialize)]
@@ -110,12 +116,21 @@ pub(crate) struct SourceOptions {
     /// What the sources are [default: found from their contents]
     #[arg(long, value_name = "KIND", ignore_case = true)]
     pub(crate) kind: Option<Kind>,
-    /// The byte between fields of text [default: for .csv, what its first rows agree on; else tab]
-    #[arg(long, value_name = "C", value_parser = parse_byte, allow_hyphen_values = true)]
-    pub(crate) delimiter: Option<u8>,
+    /// What stands between fields of text [default: what the first rows leave no doubt about; else tab]
+    #[arg(long, value_name = "TEXT", value_parser = parse_delimiter, allow_hyphen_values = true)]
+    pub(crate) delimiter: Option<Box<[u8]>>,
     /// The byte that quotes a field, or none [default: " for .csv, else none]
-    #[arg(long, value_name = "C", value_parser = parse_quote)]
-    pub(crate) quote: Option<Quote>,
+    #[arg(long, value_name = "C", value_parser = parse_optional_byte)]
+    pub(crate) quote: Option<OptionalByte>,
+    /// The byte that hides a quote inside quotes or, with no quote, any byte; or none [default: \ if the first rows need it]
+    #[arg(long, value_name = "C", value_parser = parse_optional_byte)]
+    pub(crate) escape: Option<OptionalByte>,
+    /// The unquoted field that is null [default: \N for Hive and database dumps, else an empty one]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    pub(crate) input_null: Option<String>,
+    /// Keep fields past the header's last name, as $N
+    #[arg(long)]
+    pub(crate) ragged: bool,
     /// The first line of each file names the columns, and is not a row
     #[arg(long, conflicts_with = "no_input_header")]
     pub(crate) input_header: bool,
@@ -165,38 +180,48 @@ fn parse_rows(text: &str) -> Result<Range<u64>, String> {
         .ok_or_else(|| "A is above B".to_owned())
 }
 
-/// Undoes `\t`, `\n`, `\r`, `\0`, `\\`, `\xHH` and, as in Pig, `\uNNN` in decimal.
+/// Undoes `\t`, `\n`, `\r`, `\\`, `\xHH`, Hive's octal `\001` and, as in Pig, `\uNNN` in decimal.
 fn unescape(text: &str) -> Result<Vec<u8>, String> {
     let (mut bytes, mut rest) = (Vec::new(), text);
     while let Some((before, escape)) = rest.split_once('\\').filter(|_| text != "\\") {
-        let (kind, after) = escape.split_at_checked(1).unwrap_or(("", escape));
-        let len = match kind {
+        let is_octal = |byte: &u8| (b'0'..=b'7').contains(byte);
+        let letter_len = usize::from(!escape.as_bytes().first().is_some_and(is_octal));
+        let (letter, after) = escape.split_at_checked(letter_len).unwrap_or(("?", escape));
+        let len = match letter {
+            "" => after.bytes().take(3).take_while(is_octal).count(),
             "x" => after.len().min(2),
             "u" => after.bytes().take_while(u8::is_ascii_digit).count(),
             _ => 0,
         };
         let number = |radix| after.get(..len).and_then(|digits| u8::from_str_radix(digits, radix).ok());
-        let byte = match kind {
+        let byte = match letter {
+            "" => number(8),
             "x" => number(16),
             "u" => number(10),
-            _ => ["t", "n", "r", "0", "\\"].iter().position(|known| *known == kind).map(|at| b"\t\n\r\0\\"[at]),
+            _ => ["t", "n", "r", "\\"].iter().position(|known| *known == letter).map(|at| b"\t\n\r\\"[at]),
         };
-        bytes.extend(before.bytes().chain([byte.ok_or(r"the escapes are \t, \n, \r, \0, \\, \xHH and \uNNN")?]));
+        bytes.extend(before.bytes().chain([byte.ok_or(r"the escapes are \t, \n, \r, \\, \001, \xHH and \uNNN")?]));
         rest = &after[len..];
     }
     Ok([&bytes, rest.as_bytes()].concat())
 }
 
-fn parse_byte(text: &str) -> Result<u8, String> {
-    match unescape(if text.eq_ignore_ascii_case("tab") { r"\t" } else { text })?[..] {
-        [b'\n' | b'\r'] => Err("a line end cannot be used here".to_owned()),
-        [byte] => Ok(byte),
-        _ => Err(r"it must be one byte, such as ';', '\t' or '\x01'".to_owned()),
+fn parse_delimiter(text: &str) -> Result<Box<[u8]>, String> {
+    let bytes = unescape(if text.eq_ignore_ascii_case("tab") { r"\t" } else { text })?;
+    if bytes.is_empty() || bytes.iter().any(|byte| b"\n\r".contains(byte)) {
+        return Err("it cannot be empty, or hold a line end".to_owned());
     }
+    Ok(bytes.into())
 }
 
-fn parse_quote(text: &str) -> Result<Quote, String> {
-    if text.eq_ignore_ascii_case("none") { Ok(Quote::None) } else { parse_byte(text).map(Quote::Byte) }
+fn parse_optional_byte(text: &str) -> Result<OptionalByte, String> {
+    if text.eq_ignore_ascii_case("none") {
+        return Ok(OptionalByte::None);
+    }
+    match *parse_delimiter(text)? {
+        [byte] => Ok(OptionalByte::Byte(byte)),
+        _ => Err(r"it must be none, or one byte, such as '\' or '\xfe'".to_owned()),
+    }
 }
 
 fn parse_terminator(text: &str) -> Result<Box<[u8]>, String> {
@@ -251,14 +276,20 @@ impl PlanOptions {
         self.split_size.map(Cut::Size).or(self.splits.map(Cut::Count)).or(self.split_rows.map(Cut::Rows))
     }
 
+    pub(super) fn set_cut(&mut self, cut: Cut) {
+        (self.split_size, self.splits, self.split_rows) = match cut {
+            Cut::Size(size) => (Some(size), None, None),
+            Cut::Count(count) => (None, Some(count), None),
+            Cut::Rows(rows) => (None, None, Some(rows)),
+        };
+    }
+
     /// The options that a saved plan should record for `request`. Its segments have the effect of any outer `keys`.
     pub(super) fn of(request: &PlanRequest, cut_is_given: bool) -> Self {
         let PlanRequest { cut, rows, mut keys, merge, cut_group } = request.clone();
         let mut this = Self { rows, keys: keys.pop(), merge, cut_group, ..Self::default() };
-        match cut {
-            Cut::Size(size) => this.split_size = cut_is_given.then_some(size),
-            Cut::Count(count) => this.splits = Some(count),
-            Cut::Rows(rows) => this.split_rows = Some(rows),
+        if cut_is_given {
+            this.set_cut(cut);
         }
         this
     }
@@ -287,6 +318,9 @@ impl SourceOptions {
         let given = [
             ("--delimiter", self.delimiter.is_some()),
             ("--quote", self.quote.is_some()),
+            ("--escape", self.escape.is_some()),
+            ("--input-null", self.input_null.is_some()),
+            ("--ragged", self.ragged),
             ("--input-header", self.input_header),
             ("--no-input-header", self.no_input_header),
             ("--skip-lines", self.skip_lines.is_some()),
@@ -296,23 +330,32 @@ impl SourceOptions {
         given.into_iter().find_map(|(name, given)| given.then_some(name))
     }
 
+    /// `--kind text` takes a file's word, and not that of its contents, for what it is.
+    pub(crate) fn recognition(&self) -> Recognition {
+        if self.kind.is_some() { Recognition::ByName } else { Recognition::ByContents }
+    }
+
     pub(crate) fn text(&self) -> Result<TextOptions> {
-        let quote = self.quote.map(|quote| if let Quote::Byte(byte) = quote { Some(byte) } else { None });
-        let quote_byte = quote.flatten();
-        if quote_byte.is_some() && quote_byte == self.delimiter.or(Some(b'\t')) {
-            return Err(Error::usage("--quote and --delimiter must differ"));
+        let (quote, escape) = (self.quote.map(OptionalByte::get), self.escape.map(OptionalByte::get));
+        let (delimiter, terminator) = (self.delimiter.as_deref(), self.record_delimiter.as_deref());
+        for (name, byte) in [("--quote", quote), ("--escape", escape)] {
+            let Some(Some(byte)) = byte else { continue };
+            if delimiter.unwrap_or(b"\t").contains(&byte) || terminator.is_some_and(|end| end.contains(&byte)) {
+                return Err(Error::usage(format_args!("{name} must differ from --delimiter and --record-delimiter")));
+            }
         }
-        let terminator = self.record_delimiter.as_deref();
-        if terminator.is_some_and(|end| {
-            end.is_empty()
-                || quote_byte.is_some_and(|quote| end.contains(&quote))
-                || self.delimiter.is_some_and(|byte| end == [byte])
-        }) {
-            return Err(Error::usage("--record-delimiter must differ from --delimiter, and must not hold the --quote"));
+        if terminator
+            .is_some_and(|end| end.is_empty() || delimiter.is_some_and(|it| memchr::memmem::find(it, end).is_some()))
+        {
+            return Err(Error::usage("--record-delimiter must differ from --delimiter"));
         }
         Ok(TextOptions {
-            delimiter: self.delimiter,
+            delimiter: delimiter.filter(|delimiter| !delimiter.is_empty()).map(<[u8]>::to_vec),
             quote,
+            escape,
+            null: self.input_null.clone().map(String::into_bytes),
+            ragged: self.ragged,
+            is_lenient: false,
             input_header: (self.input_header || self.no_input_header).then_some(self.input_header),
             skip_lines: self.skip_lines,
             record_delimiter: terminator.map(<[u8]>::to_vec),
@@ -334,11 +377,11 @@ mod tests {
     }
 
     #[test]
-    fn bytes_are_written_as_in_pig() {
-        assert_eq!(
-            [";", r"\t", "tab", r"\x1f", r"\u010", "\\"].map(|text| parse_byte(text).ok()),
-            [Some(b';'), Some(9), Some(9), Some(31), None, Some(b'\\')]
-        );
+    fn bytes_are_written_as_in_pig_and_hive() {
+        let spellings = [";", r"\t", "tab", r"\x1f", r"\001", r"\0", r"\1760", "\\", "::"];
+        let bytes: [&[u8]; 9] = [b";", b"\t", b"\t", b"\x1f", b"\x01", b"\0", b"~0", b"\\", b"::"];
+        assert_eq!(spellings.map(|text| parse_delimiter(text).unwrap()), bytes.map(Box::from));
+        assert!([r"\u010", r"\400", r"a\", r"\é", ""].iter().all(|text| parse_delimiter(text).is_err()));
         assert_eq!(*parse_terminator(r"|\r\n\u0001").unwrap(), *b"|\r\n\x01");
     }
 

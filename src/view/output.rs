@@ -70,7 +70,7 @@ impl View {
         let prefix = |segment: &Segment| {
             let location = added.has_tags().then(|| self.source.locate(segment)).transpose()?;
             let (file, dialect) = (self.source.file_number(segment), self.reader.raw_dialect(Some(segment))?);
-            self.renderer.prefix(self.plan.first + number, location.as_ref(), file, dialect)
+            self.renderer.prefix(self.plan.first + number, location.as_ref(), file, &dialect)
         };
         let prefixes = split.segments.iter().filter(|_| added.any()).map(prefix).collect::<Result<_>>()?;
         Ok(Rendition { view: self, split, prefixes })

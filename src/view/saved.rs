@@ -14,7 +14,8 @@ use super::{Parts, Plan, View, open};
 use crate::error::{Context, Error, Result, ensure};
 use crate::split::{Segment, Split};
 
-const VERSION: u32 = 1;
+/// Version 2 added the dialect of text, and made `delimiter` a list of bytes.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Line {
@@ -77,8 +78,13 @@ impl View {
 
 impl Line {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let line: Self = serde_json::from_str(text).within(|| "it is not a whole line of `splitfs splits --json`")?;
-        ensure!(line.pin.version == VERSION, "another release of splitfs wrote it; run `splitfs splits --json` again");
+        let mut line: Self =
+            serde_json::from_str(text).within(|| "it is not a whole line of `splitfs splits --json`")?;
+        let is_known = (1..=VERSION).contains(&line.pin.version);
+        ensure!(is_known, "another release of splitfs wrote it; run `splitfs splits --json` again");
+        if let Some(byte @ Value::Number(_)) = line.pin.options.get_mut("delimiter") {
+            *byte = Value::Array(vec![byte.take()]);
+        }
         let is_ordered = |Segment { bytes, exact, .. }: &Segment| {
             bytes.iter().all(|it| it.start <= it.end) && exact.iter().all(|it| it.start <= it.end)
         };
@@ -112,7 +118,7 @@ impl Line {
         let reading: SourceOptions = serde_json::from_value(planned.clone().into())?;
         let options =
             Options { plan: serde_json::from_value(planned.into())?, rows: options.rows.clone(), source: reading };
-        let (source, request) = (open::restore(kind, source, &segments, &options.source)?, options.plan.request());
+        let (source, request) = (open::restore(kind, source, &segments, &options)?, options.plan.request());
         let plan = Plan { request, splits: [Split { segments, first_row: None }].into(), first: self.index };
         Parts { roots: sources.into(), kind, source, options, revisited: false }
             .assemble(plan.request.merge, |_| Ok(plan))

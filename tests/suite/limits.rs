@@ -145,7 +145,7 @@ fn splits() {
         ("--splits 1000001", &table),
         ("--merge --splits 18446744073709551615", &table),
     ] {
-        assert_refused(&run_within(32, &format!("cat {plan}"), &[source]), 2, &["limit of 1000000 splits"]);
+        assert_refused(&run_within(32, &format!("cat --split 0 {plan}"), &[source]), 2, &["limit of 1000000 splits"]);
     }
 }
 

@@ -8,6 +8,8 @@ mod mount;
 mod plans;
 mod refusals;
 mod support;
+mod text_dialects;
+mod text_evidence;
 mod text_faults;
 mod text_properties;
 mod verify;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use crate::support::formats::TFile;
-use crate::support::{Scratch, assert_refused, data, list, run, saved_plan};
+use crate::support::{Scratch, assert_refused, data, list, pack, run, saved_plan, succeeded};
 
 #[track_caller]
 fn refused(source: &Path, words: &[&str]) {
@@ -57,7 +57,7 @@ fn a_mix_of_kinds() {
 fn other_formats_and_codecs() {
     let hash: Vec<u8> = (0..32u8).map(|at| at.wrapping_mul(73) ^ 0xF8).collect();
     let ifile = [&hash[..], b"logs\xAC\xED\0\x05\0\0\0\x04", &hash].concat();
-    let cases: [(&str, &[u8], &str); 13] = [
+    let cases: [(&str, &[u8], &str); 14] = [
         ("part-0", b"PAR1\x15\x04\0\0\0\0PAR1", "Parquet"),
         ("part-1", b"ORC\x0a\x06\x82\xf4\x03\x03ORC\x17", "ORC"),
         ("part-2", b"Obj\x01\x04\x16avro.schema", "Avro"),
@@ -67,7 +67,8 @@ fn other_formats_and_codecs() {
         ("a.lzo", b"\x89LZO\0", "lzo"),
         ("a.xz", b"\xfd7zXZ\0", "xz"),
         ("a.csv", b"PK\x03\x04", "spreadsheet"),
-        ("a.tsv", b"\x1f\x8b\x08\0", "must end in .gz"),
+        ("a", b"\x5d\0\0\x80\0\xff\xff\xff\xff\xff\xff\xff\xff\0\x18\x82", "lzma"),
+        ("b.gz", &pack("gz", &pack("zst", b"1\n")), "compressed twice"),
         ("utf32.tsv", b"\xff\xfe\0\0a\0\0\0", "UTF-32"),
         ("node_8041", &ifile, "IFile"),
         ("a.tfile", &TFile::new("snappy", false, 9, &[(vec![1], vec![2])]).bytes(), "`snappy`"),
@@ -81,9 +82,54 @@ fn other_formats_and_codecs() {
 #[test]
 fn text_that_only_starts_like_another_format_is_read() {
     let scratch = Scratch::new();
-    for text in ["PAR1\tx\n", "ORCHID\t1\n", "SEQ\t1\n", "Obj\n", "BZh9\n"] {
+    for text in
+        ["PAR1\tx\n", "ORCHID\t1\n", "SEQ\t1\n", "Obj\n", "BZh9\n", "x^2\n", "x\x01y\n", "HKD\t1\n", "070701\tx\n"]
+    {
         assert_eq!(crate::support::text(&scratch.write("a.tsv", text), ""), text);
     }
+}
+
+#[test]
+fn an_archive_is_never_rows() {
+    let scratch = Scratch::new();
+    scratch.write("items.csv", "a,b\n1,2\n");
+    for format in ["gnu", "posix", "v7"] {
+        let mut tar = std::process::Command::new("tar");
+        tar.args(["-c", "--format", format, "items.csv"]).current_dir(scratch.path(""));
+        let archive = succeeded(tar.output().unwrap());
+        for (name, codec) in [("a.csv", ""), ("a.csv.tar.gz", "gz"), ("a.tgz", "gz"), ("a", "bz2")] {
+            let file = [scratch.write(name, pack(codec, &archive))];
+            assert_refused(&run("cat", &file), 1, &[name, "tar archive"]);
+        }
+        assert!(succeeded(run("cat --kind text", &[scratch.path("a.csv")])).starts_with(&archive));
+    }
+}
+
+#[test]
+fn a_manifest_is_never_rows() {
+    let scratch = Scratch::new();
+    let redshift =
+        scratch.write("unload/a_manifest", "{\n  \"entries\": [\n    {\"url\":\"s3://b/s0000_part_00\"}\n  ]\n}\n");
+    scratch.write("unload/s0000_part_00", "1\n");
+    assert_eq!(succeeded(run("cat --row-id", &[scratch.path("unload")])), b"000001-000000000000000000\t1\n");
+    refused(&redshift, &["a_manifest", "manifest, not rows"]);
+    scratch.write("athena/q-manifest.csv", "s3://b/part-0.gz\n");
+    refused(&scratch.path("athena"), &["q-manifest.csv", "manifest, not rows"]);
+    assert_eq!(succeeded(run("cat", &[scratch.write("ship_manifest.csv", "box,2\n")])), b"box,2\n");
+}
+
+#[test]
+fn a_source_whose_only_rows_are_skipped() {
+    let scratch = Scratch::new();
+    for name in ["_SUCCESS", "._SUCCESS.crc", "_committed_1", "_logs/history", ".hidden/.a.crc"] {
+        scratch.write(&format!("out/{name}"), "x");
+    }
+    scratch.write("out/part-0.gz", pack("gz", b"name\n"));
+    let out = [scratch.path("out")];
+    assert_eq!(succeeded(run("cat --input-header", &out)), b"");
+    scratch.write("out/_temporary/0/part-0", "1\n");
+    assert_refused(&run("cat --input-header", &out), 1, &["_temporary/0/part-0", "skipped"]);
+    assert_eq!(succeeded(run("cat", &out)), b"name\n");
 }
 
 #[test]

@@ -2,15 +2,19 @@
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::process::Command;
 
 use fastrand::Rng;
 
 use crate::support::mounted::Mounted;
-use crate::support::{Scratch, assert_refused, assert_same, list, open, pack, read_split, run, splits, text};
+use crate::support::{
+    BINARY, Scratch, assert_refused, assert_same, json_lines, list, open, pack, read_split, run, splits, succeeded,
+    text,
+};
 
 /// `stored` gives `wanted` at every split size.
 #[track_caller]
-fn gives(name: &str, stored: impl AsRef<[u8]>, options: &str, wanted: &str) {
+pub(crate) fn gives(name: &str, stored: impl AsRef<[u8]>, options: &str, wanted: &str) {
     let scratch = Scratch::new();
     let file = scratch.write(name, &stored);
     for size in 1..=stored.as_ref().len().min(70) {
@@ -142,11 +146,73 @@ fn damaged_compressed_files_fail_by_name() {
         let sound = pack(codec, rows.as_bytes());
         let (in_data, in_trailer) = (&sound[..sound.len() / 2], &sound[..sound.len() - 1]);
         for (number, bytes) in
-            [in_data, in_trailer, &[&sound, &[0; 4][..]].concat(), rows.as_bytes(), b""].iter().enumerate()
+            [in_data, in_trailer, &[&sound, &[0, 0, 0, 1][..]].concat(), rows.as_bytes(), b""].iter().enumerate()
         {
             let name = format!("{number}.{codec}");
             assert_refused(&run("cat", &[scratch.write(&name, bytes)]), 1, &[&name]);
         }
+    }
+}
+
+#[test]
+fn a_codec_is_known_by_its_magic_under_any_name() {
+    for codec in ["gz", "deflate", "zst", "bz2"] {
+        for name in ["part-0", "t.tsv.bgz", "t.gz", "t.snappy"]
+            .into_iter()
+            .filter(|name| codec != "deflate" || *name == "part-0")
+        {
+            gives(name, pack(codec, b"1\ta\n2\tb\n"), "--format csv", "1,a\n2,b\n");
+        }
+    }
+    gives("t.csv.gzip", pack("gz", b"a,b\n1,2\n"), "--input-header --format tsv", "1\t2\n");
+    let (scratch, stored) = (Scratch::new(), pack("gz", b"1\n"));
+    assert_eq!(splits(&[scratch.write("t", &stored)], "--kind text").concat(), [&stored[..], b"\n"].concat());
+}
+
+#[test]
+fn zeros_after_a_gzip_member_are_padding() {
+    gives("t.gz", [pack("gz", b"1\n"), vec![0; 300_000], pack("gz", b"2\n"), vec![0]].concat(), "", "1\n2\n");
+}
+
+#[test]
+fn a_bgzf_file_must_end_with_its_empty_member() {
+    let member = |text: &[u8]| {
+        let builder = flate2::GzBuilder::new().extra(*b"BC\x02\0\0\0");
+        let mut encoder = builder.write(Vec::new(), flate2::Compression::fast());
+        std::io::Write::write_all(&mut encoder, text).unwrap();
+        encoder.finish().unwrap()
+    };
+    let cut = [member(b"1\n"), member(b""), member(b"2\n")].concat();
+    gives("t.bgz", [cut.clone(), member(b"")].concat(), "", "1\n2\n");
+    assert_refused(&run("cat", &[Scratch::new().write("t.bgz", cut)]), 1, &["t.bgz", "cut short"]);
+}
+
+#[test]
+fn a_long_zstd_window_must_fit_in_memory() {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+    encoder.window_log(31).unwrap();
+    std::io::Write::write_all(&mut encoder, b"1\n").unwrap();
+    let scratch = Scratch::new();
+    let file = scratch.write("t.zst", encoder.finish().unwrap());
+    assert_refused(&run("cat", &[&file]), 1, &["t.zst", "--memory 2048M"]);
+    assert_eq!(succeeded(Command::new(BINARY).args(["cat", "--memory", "2G"]).arg(file).output().unwrap()), b"1\n");
+}
+
+#[test]
+fn a_zst_without_a_checksum_is_named() {
+    let frame = |has_checksum| {
+        let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
+        encoder.include_checksum(has_checksum).unwrap();
+        std::io::Write::write_all(&mut encoder, &b"row\n".repeat(100_000)).unwrap();
+        encoder.finish().unwrap()
+    };
+    let scratch = Scratch::new();
+    for frames in [[true, true], [true, false], [false, true]] {
+        let file = scratch.write("t.zst", frames.map(frame).concat());
+        let said = String::from_utf8(run("verify", &[&file]).stderr).unwrap();
+        assert_eq!(said.contains("t.zst: it was written with no checksum"), frames.contains(&false), "{said}");
+        let info = succeeded(Command::new(BINARY).args(["info", "--json"]).arg(file).output().unwrap());
+        assert_eq!(json_lines(&info)[0]["files"][0]["checksum"], frames[0]);
     }
 }
 
@@ -220,21 +286,6 @@ fn files_as_spreadsheets_and_windows_save_them() {
         if let Some((option, _)) = option.split_once(' ') {
             assert_refused(&run(&format!("cat {NAMED}"), &[Scratch::new().write(name, stored)]), 1, &[name, option]);
         }
-    }
-}
-
-#[test]
-fn a_tsv_whose_quotes_hold_tabs_or_line_ends_is_not_cut_at_them() {
-    let scratch = Scratch::new();
-    for (inner, escaped) in [("\t", r"\t"), ("\n", r"\n")] {
-        let stored = format!("id\tnote\n1\t\"a{inner}b\"\n2\tc\n");
-        assert_refused(&run("cat --input-header", &[scratch.write("t.tsv", &stored)]), 1, &["t.tsv", "--quote"]);
-        gives("t.tsv", &stored, "--input-header --format tsv --quote \"", &format!("1\ta{escaped}b\n2\tc\n"));
-        gives("t.tsv", &stored, "--input-header --quote none", &stored[8..]);
-    }
-    // These quotes are only text.
-    for rows in ["1\t\"a\"\n2\t\"b\n3\tc\"\n", "1\tx\n2\t\"open\n3\n", "1\t\"a\" b\n2\n"] {
-        gives("t.tsv", format!("id\tnote\n{rows}"), "--input-header", rows);
     }
 }
 

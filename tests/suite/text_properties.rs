@@ -4,7 +4,7 @@ use std::path::Path;
 
 use fastrand::Rng;
 
-use crate::support::{Scratch, assert_same, cat_saved_plan, open, pack, run, splits, succeeded};
+use crate::support::{Scratch, assert_same, cat_saved_plan, json_lines, open, pack, run, splits, succeeded};
 
 const CODECS: [&str; 5] = ["", "gz", "deflate", "zst", "bz2"];
 
@@ -38,7 +38,8 @@ fn csv_as_tsv(text: &str) -> (Vec<u8>, usize) {
     (lines.concat().into_bytes(), lines.len())
 }
 
-const CSV: &str = "--delimiter , --no-input-header --format tsv";
+/// With `--escape none`, text may follow a closing quote, as it may for the crate.
+const CSV: &str = "--delimiter , --escape none --no-input-header --format tsv";
 
 #[test]
 fn any_csv_gives_the_records_of_the_csv_crate() {
@@ -110,6 +111,92 @@ fn a_directory_of_unlike_files_gives_each_row_once_also_from_a_saved_plan() {
             assert_same(&splits(&source, &format!("{plan} --format tsv")).concat(), &wanted[4..], &context);
             let numbered = splits(&source, &format!("{plan} --row-id --tag-split")).concat();
             assert_same(&cat_saved_plan(&source, &plan, "--row-id --tag-split"), &numbered, &context);
+        }
+    }
+}
+
+/// A way to write values, as one of splitfs's dialects reads them.
+#[derive(Debug)]
+struct Writer {
+    delimiter: &'static str,
+    quoted: bool,
+    escape: Option<char>,
+    null: &'static str,
+    line_end: &'static str,
+}
+
+impl Writer {
+    fn options(&self) -> String {
+        let quote = if self.quoted { "\"" } else { "none" };
+        let escape = self.escape.map_or("none".to_owned(), String::from);
+        let delimiter = self.delimiter.replace('\t', r"\t");
+        format!(
+            "--no-input-header --delimiter={delimiter} --quote {quote} --escape {escape} --input-null={}",
+            self.null
+        )
+    }
+
+    fn field(&self, dice: &mut Rng, value: Option<&str>) -> String {
+        let Some(value) = value else { return self.null.to_owned() };
+        let is_special = |c: char| self.delimiter.contains(c) || "\r\n".contains(c);
+        let escaped = |escape: char, hides: &mut dyn FnMut(char) -> Option<char>| -> String {
+            let mut written =
+                |c| if c == escape { Some(c) } else { hides(c) }.map_or(vec![c], |hidden| vec![escape, hidden]);
+            value.chars().flat_map(&mut written).collect()
+        };
+        if self.quoted {
+            let needs_quotes = value == self.null || value.contains(is_special) || value.contains('"');
+            let inner = escaped(self.escape.unwrap_or('"'), &mut |c| (c == '"').then_some(c));
+            return if needs_quotes || dice.u8(..4) == 0 { format!("\"{inner}\"") } else { value.to_owned() };
+        }
+        // Postgres writes letters, and MySQL the bytes themselves.
+        escaped(self.escape.unwrap(), &mut |c| match c {
+            '\n' => Some(if dice.bool() { 'n' } else { c }),
+            '\r' => Some('r'),
+            '\0' => Some('0'),
+            _ => is_special(c).then_some(c),
+        })
+    }
+}
+
+#[test]
+fn any_values_in_any_dialect_come_back_under_any_plan() {
+    const PARTS: [&str; 14] = ["\\", "\\", "\"", "\n", "\r\n", "\t", ",", ":", "|", "N", "^", "\0", "é", "some words"];
+    let scratch = Scratch::new();
+    for seed in 0..240 {
+        let (dice, codec) = (&mut Rng::with_seed(seed), CODECS[seed as usize % 5]);
+        let (quoted, escape) =
+            [(true, None), (true, Some('\\')), (false, Some('\\')), (false, Some('^'))][dice.usize(..4)];
+        let writer = Writer {
+            delimiter: [",", "\t", "\x01", "::", "|:|", "→"][dice.usize(..6)],
+            quoted,
+            escape,
+            null: if quoted { ["", r"\N", "NULL"][dice.usize(..3)] } else { [r"\N", "NULL"][dice.usize(..2)] },
+            line_end: ["\n", "\r\n"][dice.usize(..2)],
+        };
+        let (mut text, mut wanted) = (String::new(), Vec::new());
+        // The last few span several chunks.
+        for _ in 0..if seed < 235 { dice.usize(1..30) } else { 25_000 } {
+            let value = |dice: &mut Rng| {
+                let count = dice.usize(..7);
+                let value = soup(dice, &PARTS, count);
+                // Under the escape `^`, a backslash needs none, and so this value is the mark.
+                (dice.u8(..6) > 0 && (quoted || value != r"\N")).then_some(value)
+            };
+            let values = [(); 3].map(|()| value(dice));
+            text += &values.each_ref().map(|value| writer.field(dice, value.as_deref())).join(writer.delimiter);
+            text += writer.line_end;
+            wanted.push(serde_json::json!({"$0": values[0], "$1": values[1], "$2": values[2]}));
+        }
+        let file = [scratch.write(&format!("t.{codec}"), pack_in_parts(dice, codec, text.as_bytes()))];
+        for round in 0..3 {
+            let plan = format!("{} --encoding none {}", writer.options(), any_plan(dice, &file[0], wanted.len()));
+            let found = match round {
+                0 if seed % 8 == 0 => cat_saved_plan(&file, &plan, "--format jsonl"),
+                _ => splits(&file, &format!("{plan} --format jsonl")).concat(),
+            };
+            assert!(json_lines(&found) == wanted, "{seed} {plan} {writer:?}");
+            assert_same(&splits(&file, &plan).concat(), text.as_bytes(), &format!("{seed} {plan}"));
         }
     }
 }

@@ -109,7 +109,7 @@ fn keys_that_differ_between_groups_and_values_that_are_not_rows() {
 fn every_damaged_text_file_is_listed() {
     let scratch = Scratch::new();
     scratch.write("in/a.gz", &pack("gz", b"1\n2\n")[..15]);
-    scratch.write("in/b.tsv", "sound\n");
+    scratch.write("in/b.csv", "a,b\n");
     scratch.write("in/c.csv", "a,b\n1,\"open\n");
     let nowhere = json!([null, null, null]);
     assert_faults(&scratch.path("in"), &[("a.gz", nowhere.clone(), "a.gz"), ("c.csv", nowhere, "line 2")]);
