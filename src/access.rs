@@ -7,10 +7,12 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::CString;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Context, Result, ensure};
 use crate::file::Ownership;
+use crate::mounts;
 
 /// The users who may do something: an owner, the members of a group, and everyone else.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +41,11 @@ impl Readers {
             others: self.others && their_owner && if same_group { other.others } else { any_stranger },
             ..self
         }
+    }
+
+    /// Whether all of these, apart from `user`, are among `other`.
+    pub(crate) fn are_among(self, other: Self, user: u32) -> bool {
+        Requirements { all: vec![other], ..Requirements::default() }.admit(self, user)
     }
 
     /// The permission bits that give these users `bits`, which are of one class: 4 to read, 5 for a directory.
@@ -70,6 +77,8 @@ pub(crate) struct Requirements {
     seen: HashSet<(PathBuf, u32)>,
     /// The canonical path of each directory that has been passed through.
     resolved: HashMap<PathBuf, PathBuf>,
+    /// The filesystems that have been entered.
+    devices: HashSet<u64>,
 }
 
 impl Requirements {
@@ -90,7 +99,13 @@ impl Requirements {
     }
 
     fn require(&mut self, path: &Path, bit: u32) -> Result<()> {
-        let Ownership { uid, gid, mode, .. } = Ownership::of(&fs::metadata(path).in_file(path)?);
+        let metadata = fs::metadata(path).in_file(path)?;
+        let Ownership { uid, gid, mode, .. } = Ownership::of(&metadata);
+        if self.devices.insert(metadata.dev())
+            && let Some(uid) = mounts::sole_user(path, metadata.dev(), mounts::user())
+        {
+            self.all.push(Readers { uid, gid, owner: true, group: false, others: false });
+        }
         let mode = if has_acl(path) { mode & 0o700 } else { mode };
         let readers =
             Readers { uid, gid, owner: mode & bit << 6 != 0, group: mode & bit << 3 != 0, others: mode & bit != 0 };

@@ -14,7 +14,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::pool::Buffer;
-use crate::{limits, stats};
+use crate::{limits, mounts, stats};
 
 const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(128).unwrap();
 
@@ -61,19 +61,34 @@ impl JsonPath {
     }
 }
 
-/// Changes whenever the file does. No program can set the change time back.
+/// Changes whenever the file does, as far as its filesystem tells. On a disk no program can set the change time back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Identity {
     stamp: Stamp,
-    inode: (u64, u64),
+    /// `None` where it means nothing. The device is left out, since mounting again can change its number.
+    inode: Option<u64>,
     changed: SystemTime,
 }
 
+/// Asking a network mount takes a round trip, so the answer for the last device is kept for a moment.
+fn keeps_inode_numbers(path: &Path, device: u64) -> bool {
+    static LAST: Mutex<Option<(u64, Instant, bool)>> = Mutex::new(None);
+    if let Some((last, when, answer)) = *LAST.lock()
+        && last == device
+        && when.elapsed() < Duration::from_secs(1)
+    {
+        return answer;
+    }
+    let answer = mounts::keeps_inode_numbers(path, device);
+    *LAST.lock() = Some((device, Instant::now(), answer));
+    answer
+}
+
 impl Identity {
-    fn of(metadata: &Metadata) -> Self {
+    fn of(metadata: &Metadata, keeps_inode: bool) -> Self {
         Self {
             stamp: Stamp(metadata.len(), metadata.mtime(), metadata.mtime_nsec()),
-            inode: (metadata.dev(), metadata.ino()),
+            inode: keeps_inode.then(|| metadata.ino()),
             changed: UNIX_EPOCH + Duration::new(metadata.ctime().max(0) as u64, metadata.ctime_nsec() as u32),
         }
     }
@@ -134,8 +149,8 @@ impl SourceFile {
         ensure!(metadata.is_file(), "{}: not a regular file, so it cannot be cut or read twice", path.display());
         Ok(Arc::new(Self {
             id: unique_id(),
+            identity: Identity::of(metadata, keeps_inode_numbers(&path, metadata.dev())),
             path,
-            identity: Identity::of(metadata),
             ownership: Ownership::of(metadata),
         }))
     }
@@ -167,7 +182,7 @@ impl SourceFile {
     }
 
     fn compare(&self, metadata: io::Result<Metadata>) -> Result<()> {
-        if Identity::of(&metadata.map_err(gone)?) == self.identity {
+        if Identity::of(&metadata.map_err(gone)?, self.identity.inode.is_some()) == self.identity {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Changed, "the file has changed since it was opened"))
@@ -192,6 +207,14 @@ impl SourceFile {
 
     /// Fills `out` from `offset`. The error does not name the file: the caller knows more about the place.
     pub(crate) fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.try_read_at(offset, out).or_else(|_| {
+            // The descriptor may be what has gone stale, as when the file's filesystem is mounted again.
+            OPEN.lock().pop(&self.id);
+            self.try_read_at(offset, out)
+        })
+    }
+
+    fn try_read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         let file = self.handle()?;
         let outcome = file.read_exact_at(out, offset);
         // A write updates the times before the bytes, so a check after reading vouches for what was read.

@@ -116,11 +116,7 @@ fn without_place(error: &serde_json::Error) -> String {
 
 /// Appends a number of an untyped map, as the narrowest type that keeps it.
 fn put_any_number(out: &mut Buffer, text: &str) {
-    let mantissa = text.split(['e', 'E']).next().unwrap_or(text).trim_matches(['-', '0', '.']);
-    let is_double = |x: &f64| {
-        let in_range = x.is_finite() && (*x != 0.0 || mantissa.is_empty());
-        in_range && text.contains(['.', 'e', 'E']) && mantissa.bytes().filter(u8::is_ascii_digit).count() <= 17
-    };
+    let is_double = |x: &f64| x.is_finite() && text.contains(['.', 'e', 'E']) && convert::keeps_digits(text, *x);
     if let Ok(n) = text.parse::<i32>() {
         datum::put(out, datum::INT, n.to_be_bytes());
     } else if let Ok(n) = text.parse::<i64>() {

@@ -42,6 +42,8 @@ mod import;
 mod jsonl;
 mod kv;
 mod limits;
+mod mounts;
+mod output_file;
 mod pool;
 mod records;
 mod render;

@@ -66,9 +66,9 @@ impl Slot {
     }
 }
 
-/// Whether trying again could give another answer.
+/// Whether trying again could give another answer. A file that seems to have changed may only be away for a moment.
 pub(crate) fn may_pass(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::Internal)
+    matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::Changed | ErrorKind::Internal)
 }
 
 /// A view whose splits can be read like files.
@@ -113,6 +113,17 @@ impl CachedView {
     pub(crate) fn known_size(&self, split: usize) -> Option<Result<u64>> {
         let slot = Arc::clone(self.slots.lock().get(&split)?);
         Some(slot.outcome()?.map(|layout| self.size_of(&layout)))
+    }
+
+    /// Why the split could not be sized, however long ago that was.
+    pub(crate) fn last_failure(&self, split: usize) -> Option<Error> {
+        let slot = Arc::clone(self.slots.lock().get(&split)?);
+        slot.outcome.lock().clone()?.0.err()
+    }
+
+    /// A hash of all that the bytes of its splits depend on.
+    pub(crate) fn fingerprint(&self) -> u128 {
+        self.saved.key(&self.view)
     }
 
     /// The split's size. Finding it may take as long as reading the split.

@@ -35,27 +35,32 @@ struct State {
 
 pub(super) struct Saved {
     store: Option<Store>,
-    loaded: OnceLock<(u128, Mutex<State>)>,
+    key: OnceLock<u128>,
+    loaded: OnceLock<Mutex<State>>,
     /// Held while saving. It has the time before which there is no next save.
     saving: Mutex<Instant>,
 }
 
 impl Saved {
     pub(super) fn new(store: Option<Store>) -> Self {
-        Self { store, loaded: OnceLock::new(), saving: Mutex::new(Instant::now()) }
+        Self { store, key: OnceLock::new(), loaded: OnceLock::new(), saving: Mutex::new(Instant::now()) }
+    }
+
+    pub(super) fn key(&self, view: &View) -> u128 {
+        *self.key.get_or_init(|| {
+            let mut hasher = Xxh3::new();
+            (env!("CARGO_PKG_VERSION"), RENDERER_VERSION).hash(&mut hasher);
+            view.hash_identity(&mut hasher);
+            hasher.digest128()
+        })
     }
 
     fn state(&self, view: &View) -> Option<&Mutex<State>> {
         let store = self.store.as_ref()?;
-        let load = || {
-            let mut hasher = Xxh3::new();
-            (env!("CARGO_PKG_VERSION"), RENDERER_VERSION).hash(&mut hasher);
-            view.hash_identity(&mut hasher);
-            let key = hasher.digest128();
-            let layouts = store.load(key).and_then(|payload| decode(&payload)).unwrap_or_default();
-            (key, Mutex::new(State { layouts, ..State::default() }))
-        };
-        Some(&self.loaded.get_or_init(load).1)
+        Some(self.loaded.get_or_init(|| {
+            let layouts = store.load(self.key(view)).and_then(|payload| decode(&payload)).unwrap_or_default();
+            Mutex::new(State { layouts, ..State::default() })
+        }))
     }
 
     pub(super) fn get(&self, view: &View, split: usize) -> Option<Arc<Layout>> {
@@ -82,7 +87,9 @@ impl Saved {
     }
 
     pub(super) fn flush(&self) -> io::Result<()> {
-        let (Some(store), Some((key, state))) = (&self.store, self.loaded.get()) else { return Ok(()) };
+        let (Some(store), Some(key), Some(state)) = (&self.store, self.key.get(), self.loaded.get()) else {
+            return Ok(());
+        };
         let (mut due, began) = (self.saving.lock(), Instant::now());
         let mut layouts = {
             let mut state = state.lock();

@@ -19,12 +19,12 @@ pub(super) enum Destination {
 
 static DESTINATION: Mutex<Destination> = Mutex::new(Destination::Stderr);
 
-impl Destination {
-    pub(super) fn file(path: &Path) -> Result<Self> {
-        // Messages can quote the data.
-        File::options().create(true).append(true).mode(0o600).open(path).map(Self::File).in_file(path)
-    }
+pub(super) fn open_file(path: &Path) -> Result<File> {
+    // Messages can quote the data.
+    File::options().create(true).append(true).mode(0o600).open(path).in_file(path)
+}
 
+impl Destination {
     pub(super) fn choose(self) {
         if matches!(self, Self::Syslog) {
             // SAFETY: the name is a static string that ends in NUL.

@@ -39,6 +39,7 @@ enum Command {
     /// Show the splits of a table as files in a directory
     Mount(mount::Args),
     /// End a mount, even one whose daemon has died
+    #[command(visible_alias = "umount")]
     Unmount {
         /// Where the table is mounted
         mountpoint: PathBuf,

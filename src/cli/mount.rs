@@ -1,25 +1,25 @@
 //! `splitfs mount`
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Parser;
 
 use super::common::{CacheDir, Memory};
-use super::logging::Destination;
+use super::logging::{self, Destination};
 use super::{Cli, Command, mount_options};
 use crate::cache::{Cache, CachedView};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result, ensure};
 use crate::view::{Options, View};
 use crate::{file, fs};
 
 #[derive(clap::Args)]
+#[command(override_usage = "splitfs mount [OPTIONS] <SOURCE>... <MOUNTPOINT>")]
 pub(super) struct Args {
-    /// Tables, TFiles, logs or text, read end to end
-    #[arg(value_name = "SOURCE", required = true)]
-    sources: Vec<PathBuf>,
-    /// An empty directory
-    mountpoint: PathBuf,
+    // One list, because clap would take a lone path for the mount point, and ask for a source.
+    /// Tables, TFiles, logs or text, read end to end; and last the mount point, an empty directory
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
     /// Stay in the foreground, and log to standard error
     #[arg(short, long)]
     foreground: bool,
@@ -58,16 +58,31 @@ impl Args {
     }
 }
 
+/// A path like `/dev/fd/7` would lead elsewhere once the daemon has closed what it inherited.
+fn lasting_path(source: &Path) -> Result<PathBuf> {
+    let path = file::absolute(source)?;
+    let is_descriptor = ["/dev/fd", "/dev/stdin", "/proc/self/fd"].iter().any(|start| path.starts_with(start));
+    if is_descriptor && path.metadata().is_ok_and(|found| found.is_file() || found.is_dir()) {
+        return path.canonicalize().in_file(source);
+    }
+    ensure!(!is_descriptor, "{}: not a regular file, so it cannot be cut or read twice", path.display());
+    Ok(path)
+}
+
 pub(super) fn run(args: &Args) -> Result<()> {
-    let caller = (!args.foreground).then(fs::detach).transpose()?;
+    let Some((mountpoint, sources @ [_, ..])) = args.paths.split_last() else {
+        return Err(Error::usage("no mount point is given; name an empty directory after the source"));
+    };
+    let sources = sources.iter().map(|source| lasting_path(source)).collect::<Result<Vec<_>>>()?;
+    let log_file = args.log_file.as_deref().map(logging::open_file).transpose()?;
+    let caller = (!args.foreground).then(|| fs::detach(log_file.as_ref())).transpose()?;
     args.memory.apply();
-    let sources = args.sources.iter().map(|source| file::absolute(source)).collect::<Result<Vec<_>>>()?;
-    let mount = fs::Mount::prepare(&args.mountpoint, &sources)?;
+    let mount = fs::Mount::prepare(mountpoint, &sources)?;
     let view = View::open_for(&sources, &args.view, true)?;
-    let log_file = args.log_file.as_deref().map(Destination::file).transpose()?;
     let cache = Cache::new(&view, if args.no_cache { None } else { args.cache_dir.store()? }, true);
     mount.serve(CachedView::new(view, &cache), args.allow_other, || {
-        log_file.unwrap_or(if args.foreground { Destination::Stderr } else { Destination::Syslog }).choose();
+        let default = if args.foreground { Destination::Stderr } else { Destination::Syslog };
+        log_file.map_or(default, Destination::File).choose();
         caller.map_or(Ok(()), fs::Caller::release)
     })
 }

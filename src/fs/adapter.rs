@@ -40,7 +40,7 @@ fn file_type(inode: Inode) -> FileType {
     if inode.what == What::Directory { FileType::Directory } else { FileType::RegularFile }
 }
 
-fn attr(Stat { inode, size, ownership, .. }: &Stat) -> FileAttr {
+fn attr(Stat { inode, size, ownership, changed, .. }: &Stat) -> FileAttr {
     FileAttr {
         ino: INodeNo(inode.number()),
         size: *size,
@@ -48,7 +48,7 @@ fn attr(Stat { inode, size, ownership, .. }: &Stat) -> FileAttr {
         blocks: size.div_ceil(512),
         atime: ownership.modified,
         mtime: ownership.modified,
-        ctime: ownership.modified,
+        ctime: *changed,
         crtime: ownership.modified,
         kind: file_type(*inode),
         perm: ownership.mode as u16,

@@ -11,11 +11,12 @@ use fuser::{Config, MountOption, Session, SessionACL, SessionUnmounter};
 use parking_lot::Mutex;
 
 use super::adapter::Adapter;
-use super::mountpoint::{self, Mounted, SUBTYPE};
+use super::mountpoint::{self, SUBTYPE};
 use super::tree::Tree;
 use super::waiting::Waiting;
 use crate::cache::CachedView;
 use crate::error::{Context, Printable, Result};
+use crate::mounts::Mounted;
 use crate::{pool, workers};
 
 /// Fewer, larger reads are a sixth cheaper than the kernel's default of 128 KiB. Only root may ask for them.
@@ -27,11 +28,14 @@ pub(crate) struct Caller(PipeWriter);
 /// Forks. The parent never returns: it exits when the child says that it is ready, or as the child does if that
 /// ends first. Until then the child shares the terminal, so its errors reach the user and Ctrl-C reaches it.
 ///
-/// No thread may have been started yet.
-pub(crate) fn detach() -> Result<Caller> {
+/// No thread may have been started yet, and no file opened but `kept`.
+pub(crate) fn detach(kept: Option<&File>) -> Result<Caller> {
     // A descriptor inherited from the caller, such as a pipe that it waits on, must not live as long as the mount.
-    // SAFETY: nothing in this process owns a descriptor above 2 yet.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, libc::c_uint::MAX, 0) };
+    let kept = kept.map_or(2, |file| file.as_raw_fd().max(2));
+    for (first, last) in [(3, kept - 1), (kept + 1, libc::c_int::MAX)] {
+        // SAFETY: nothing in this process owns any of these descriptors. An empty range is refused.
+        unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
+    }
     let (mut from_child, to_parent) = io::pipe()?;
     // SAFETY: the process has one thread, so the child can do anything that the parent could.
     let child = match unsafe { libc::fork() } {

@@ -11,6 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use crate::error::{Context, Error, Result, ensure};
+use crate::mounts::Mounted;
 use crate::workers;
 
 pub(super) const SUBTYPE: &str = "splitfs";
@@ -18,30 +19,8 @@ const INSTALL_FUSE: &str = "install the fuse3 package (on Debian: apt-get instal
 /// How long `unmount` waits for the daemon to answer, and then to save its index and end.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// A line of `/proc/self/mountinfo`.
-pub(super) struct Mounted {
-    /// `major:minor`
-    pub(super) device: String,
-    filesystem: String,
-}
-
-impl Mounted {
-    /// The topmost mount on `path`, which must be canonical.
-    pub(super) fn at(path: &Path) -> Option<Self> {
-        let escape =
-            |byte: &u8| if b" \t\n\\".contains(byte) { format!("\\{byte:03o}").into_bytes() } else { vec![*byte] };
-        let wanted: Vec<u8> = path.as_os_str().as_bytes().iter().flat_map(escape).collect();
-        fs::read("/proc/self/mountinfo").ok()?.rsplit(|byte| *byte == b'\n').find_map(|line| {
-            let fields: Vec<&[u8]> = line.split(|byte| *byte == b' ').collect();
-            let filesystem = fields.iter().skip(6).skip_while(|field| **field != b"-").nth(1)?;
-            let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-            (fields[4] == wanted).then(|| Self { device: text(fields[2]), filesystem: text(filesystem) })
-        })
-    }
-
-    fn is_ours(&self) -> bool {
-        self.filesystem.strip_prefix("fuse.") == Some(SUBTYPE)
-    }
+fn is_ours(mounted: &Mounted) -> bool {
+    mounted.filesystem.strip_prefix("fuse.") == Some(SUBTYPE)
 }
 
 /// The canonical path, found without asking the filesystem that may be mounted there.
@@ -84,7 +63,7 @@ pub(super) fn check(given: &Path, sources: &[PathBuf]) -> Result<PathBuf> {
     })?;
     if let Some(mounted) = Mounted::at(&path).filter(|mounted| mounted.filesystem.starts_with("fuse")) {
         ensure!(
-            mounted.is_ours(),
+            is_ours(&mounted),
             "{shown}: the mount point is busy: {} is mounted there; unmount that, or use another",
             mounted.filesystem
         );
@@ -159,7 +138,7 @@ fn try_unmount(path: &Path, lazily: bool) -> Result<bool> {
 pub(crate) fn unmount(given: &Path) -> Result<bool> {
     let path = resolve(given).in_file(given)?;
     ensure!(
-        Mounted::at(&path).is_some_and(|mounted| mounted.is_ours()),
+        Mounted::at(&path).is_some_and(|mounted| is_ours(&mounted)),
         "{}: no table is mounted there",
         given.display()
     );

@@ -8,16 +8,17 @@ use std::ffi::{OsStr, OsString};
 use std::io::IoSlice;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 
-use super::attributes::{self, Attributes};
+use super::attributes::{self, Attribute};
 use super::manifest::{self, Manifest};
 use crate::access::{Readers, Requirements};
 use crate::cache::{self, CachedView, Handle};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::file::{Ownership, SourceFile, unique_id};
+use crate::mounts::user;
 use crate::{pool, workers};
 
 /// Nothing in a mount changes.
@@ -73,6 +74,7 @@ pub(super) struct Stat {
     pub(super) inode: Inode,
     pub(super) size: u64,
     pub(super) ownership: Ownership,
+    pub(super) changed: SystemTime,
     /// How long the kernel may rely on this.
     pub(super) valid_for: Duration,
 }
@@ -111,11 +113,6 @@ pub(super) struct Tree {
     /// The files that every split depends on.
     shared_files: Vec<Arc<SourceFile>>,
     bytes: u64,
-}
-
-pub(super) fn user() -> u32 {
-    // SAFETY: `geteuid` takes no arguments and cannot fail.
-    unsafe { libc::geteuid() }
 }
 
 fn stale(cause: &str) -> Error {
@@ -166,6 +163,7 @@ impl Tree {
         Stat {
             inode: Inode { failed: size.is_err(), ..inode },
             size: size.unwrap_or(SIZE_OF_A_FAILURE),
+            changed: directory.change_time(inode.what, ownership.modified),
             ownership,
             valid_for,
         }
@@ -213,9 +211,7 @@ impl Tree {
             return self.stat(Inode::of(number, What::Directory));
         }
         let what = directory.cached.view.find(name).map_or(What::Manifest, What::Split);
-        // The source's permissions may be put back.
-        let passing = |error| Error::new(ErrorKind::Io(std::io::ErrorKind::PermissionDenied), error);
-        let size = self.check_access(&directory, what).map_err(passing).and_then(|()| match what {
+        let size = self.check_access(&directory, what).and_then(|()| match what {
             What::Split(split) => directory.cached.size(split).inspect(|_| directory.cached.note_lookup(split)),
             _ => directory.measure_manifest(),
         });
@@ -278,7 +274,7 @@ impl Tree {
         let directory = self.directory(inode)?;
         self.check_access(&directory, inode.what)?;
         let failure = || match inode.what {
-            What::Split(split) => directory.cached.known_size(split)?.err(),
+            What::Split(split) => directory.cached.last_failure(split),
             _ => None,
         };
         let manifest = directory.manifest.lock().clone();
@@ -335,7 +331,7 @@ impl Tree {
         drop(closed);
     }
 
-    fn attributes(directory: &Directory, what: What) -> Attributes<'_> {
+    fn attributes(directory: &Directory, what: What) -> Vec<Attribute<'_>> {
         match what {
             What::Directory => attributes::of_directory(&directory.cached.view),
             What::Manifest => Vec::new(),
@@ -345,7 +341,7 @@ impl Tree {
 
     pub(super) fn attribute_names(&self, inode: Inode) -> Result<Vec<&'static str>> {
         let directory = self.directory(inode)?;
-        Ok(Self::attributes(&directory, inode.what).iter().map(|(name, _)| *name).collect())
+        Ok(attributes::listed(Self::attributes(&directory, inode.what)))
     }
 
     /// It may have to read the source.
@@ -382,6 +378,16 @@ impl Directory {
         // A thousand of weight is then an eighth of the budget, at about 128 bytes a split.
         let weight = 1 + own_splits / (pool::budget().total >> 20);
         Arc::new(Self { cached, link, weight, manifest: Mutex::default(), row_counts: Mutex::default() })
+    }
+
+    /// Files of two views can agree in path, size and time. So that a program which knows files by their change time
+    /// tells them apart, that is the source's time to the second, and then a hash of the view.
+    fn change_time(&self, what: What, modified: SystemTime) -> SystemTime {
+        if what == What::Directory {
+            return modified;
+        }
+        let seconds = modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        UNIX_EPOCH + Duration::new(seconds, (self.cached.fingerprint() % 1_000_000_000) as u32)
     }
 
     fn measure_manifest(&self) -> Result<u64> {

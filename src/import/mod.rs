@@ -24,7 +24,7 @@ use crate::pool::Buffer;
 use crate::row::{Batch, Sink, datum};
 use crate::view::Options;
 use crate::zebra::writer::rows::Cells;
-use crate::zebra::writer::{Design, Sizes, write_table};
+use crate::zebra::writer::{Design, OPEN_GROUPS, Sizes, write_table};
 use crate::{jsonl, workers};
 
 /// Most pieces are less than this when they are divided.
@@ -139,12 +139,13 @@ pub(crate) fn import(request: &Request, report: &(dyn Fn(Progress) + Sync)) -> R
         log::warn!("{}: only Zebra 0.6 to 0.8 can read a table with a bool column", table.display());
     }
     let staging = Staging::beside(&table)?;
-    let permissions = Permissions::plan(&source.guards(), &design.groups, request.storage.is_some(), &staging)?;
+    staging.rehearse(design.groups.len() > OPEN_GROUPS)?;
+    let permissions = Permissions::plan(&source.guards(), &design, request.storage.is_some(), &staging)?;
     let known = source.view.source().numbers_rows().then(|| source.view.planned_rows()).transpose()?;
-    let mut total = 0;
+    let (scratch, mut total) = (staging.scratch_directory(), 0);
     report(Progress::Pass(if design.sort.is_empty() { "writing" } else { "sorting" }, known));
     write_table(&staging.root, &table, &design, request.sizes, |blocks| {
-        let mut sorter = Sorter::new(&staging.directory, &table);
+        let mut sorter = Sorter::new(&scratch, &table);
         read(&source, &design, |rows, count| {
             total += count;
             report(Progress::Rows(count));

@@ -9,8 +9,9 @@ use std::path::{Path, PathBuf};
 use super::staging::Staging;
 use crate::access::{Readers, Requirements};
 use crate::error::{Context, Error, Result};
-use crate::file;
 use crate::zebra::storage::GroupPlan;
+use crate::zebra::writer::Design;
+use crate::{file, mounts, output_file};
 
 /// The owners of a directory and its files, and the mode of the files.
 #[derive(Clone, Copy)]
@@ -21,6 +22,23 @@ struct Access {
 }
 
 impl Access {
+    fn readers(self) -> Readers {
+        let Self { uid, gid, mode } = self;
+        // An owner can give themselves any permission.
+        Readers { uid, gid, owner: true, group: mode & 0o040 != 0, others: mode & 0o004 != 0 }
+    }
+
+    /// Some filesystems have fixed modes, and not all of them say so. That is no harm if no more users can read.
+    fn apply(self, file: &File, mode: u32, is_private: bool) -> Result<()> {
+        self.set_owners(file)?;
+        let outcome = file.set_permissions(fs::Permissions::from_mode(mode));
+        if !is_private && file.metadata()?.mode() & 0o044 & !mode != 0 {
+            let cause = outcome.map_or_else(|error| error.to_string(), |()| "its filesystem ignores them".to_owned());
+            return Err(Error::data(format_args!("cannot set its permissions to {mode:o}: {cause}")));
+        }
+        Ok(())
+    }
+
     fn set_owners(self, file: &File) -> Result<()> {
         let now = file.metadata()?;
         let (uid, gid) = ((now.uid() != self.uid).then_some(self.uid), (now.gid() != self.gid).then_some(self.gid));
@@ -31,25 +49,15 @@ impl Access {
     }
 
     /// Applies it to a directory and the files in it, and syncs them all.
-    fn seal(self, directory: &Path) -> Result<()> {
-        let seal = |file: File, mode: u32| {
-            self.set_owners(&file)?;
-            let refusal = file.set_permissions(fs::Permissions::from_mode(mode)).err();
-            // Some filesystems have fixed modes. That is no harm where the fixed one admits no more readers.
-            if let Some(error) = refusal
-                && file.metadata()?.mode() & 0o044 & !mode != 0
-            {
-                return Err(Error::from(error).within("cannot set its permissions"));
-            }
-            Ok(file)
-        };
+    fn seal(self, directory: &Path, is_private: bool) -> Result<()> {
+        let seal = |file: File, mode: u32| self.apply(&file, mode, is_private).map(|()| file);
         let names = file::names(directory)?;
         // Each sync waits for the disk. For many files, one for the whole filesystem is far quicker.
         let one_by_one = names.len() <= 64;
         for path in names.iter().map(|name| directory.join(name)).filter(|path| path.is_file()) {
             let file = seal(File::open(path)?, self.mode)?;
             if one_by_one {
-                file.sync_all()?;
+                output_file::sync(&file)?;
             }
         }
         let directory = seal(File::open(directory)?, self.mode | (self.mode & 0o444) >> 2)?;
@@ -57,7 +65,7 @@ impl Access {
         if !one_by_one && unsafe { libc::syncfs(directory.as_raw_fd()) } != 0 {
             return Err(std::io::Error::last_os_error().into());
         }
-        Ok(directory.sync_all()?)
+        Ok(output_file::sync(&directory)?)
     }
 
     /// Lets the readers of a group through the table's own directory, and as few others as one mode can.
@@ -102,16 +110,19 @@ fn like_sources(sources: &[PathBuf], probe: &File) -> Result<Access> {
 pub(super) struct Permissions<'a> {
     table: Access,
     groups: Vec<(&'a str, Access)>,
+    /// Whether its filesystem admits nobody else, whatever the modes say.
+    is_private: bool,
 }
 
 impl<'a> Permissions<'a> {
     /// Fails now, before any row is read, if the owners cannot be set. Only a hint that the user `gave` can widen
     /// access: a source's own may be older than the source's permissions.
-    pub(super) fn plan(sources: &[PathBuf], groups: &'a [GroupPlan], gave: bool, staging: &Staging) -> Result<Self> {
-        let probe = File::create(staging.directory.join(".probe")).in_file(&staging.directory)?;
-        let base = like_sources(sources, &probe)?;
-        let mut this = Self { table: base, groups: Vec::new() };
-        for GroupPlan { name, clause, .. } in groups {
+    pub(super) fn plan(sources: &[PathBuf], design: &'a Design, gave: bool, staging: &Staging) -> Result<Self> {
+        let probe = File::create(staging.directory.join(".probe")).in_file(&staging.destination)?;
+        let (base, user) = (like_sources(sources, &probe)?, mounts::user());
+        let is_private = mounts::sole_user(&staging.directory, probe.metadata()?.dev(), user).is_some();
+        let mut this = Self { table: base, groups: Vec::new(), is_private };
+        for GroupPlan { name, clause, .. } in &design.groups {
             let secured = || {
                 let access = Access {
                     uid: clause.uid.as_deref().map_or(Ok(base.uid), user_id)?,
@@ -125,15 +136,35 @@ impl<'a> Permissions<'a> {
             } else {
                 Access { mode: base.mode & (clause.perm.unwrap_or(0o666) | 0o600), ..base }
             };
+            access.apply(&probe, access.mode, is_private).in_file(&staging.destination)?;
             this.table.admit(access);
             this.groups.push((name, access));
         }
+        this.check_sort_keys(design, user)?;
         Ok(this)
+    }
+
+    /// Every group of a sorted table holds the sort key of each row.
+    fn check_sort_keys(&self, design: &Design, user: u32) -> Result<()> {
+        for &column in &design.sort {
+            let holds_column = |group: &GroupPlan| group.columns.iter().any(|stored| stored.path[0] == column);
+            let Some(home) = design.groups.iter().position(holds_column) else { continue };
+            let (home, allowed) = self.groups[home];
+            if let Some((open, _)) =
+                self.groups.iter().find(|(_, access)| !access.readers().are_among(allowed.readers(), user))
+            {
+                return Err(Error::usage(format_args!(
+                    "--sort-by `{}`: every group would hold it as its key, but not all who may read {open} may read {home}",
+                    design.columns[column].name
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Gives everything below `root` its owners and mode, and syncs it.
     pub(super) fn seal(&self, root: &Path) -> Result<()> {
-        self.groups.iter().try_for_each(|(name, access)| access.seal(&root.join(name)))?;
-        self.table.seal(root)
+        self.groups.iter().try_for_each(|(name, access)| access.seal(&root.join(name), self.is_private))?;
+        self.table.seal(root, self.is_private)
     }
 }

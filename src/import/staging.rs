@@ -10,17 +10,18 @@
 //! next import to the same name removes it.
 
 use std::ffi::{CString, OsStr};
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::io;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
 use crate::error::{Context, Error, Result};
+use crate::output_file::{self, OutputFile};
 use crate::{file, workers};
 
 const LOCK: &str = ".lock";
@@ -105,13 +106,27 @@ fn rename_without_replacing(from: &Path, to: &Path) -> io::Result<()> {
     {
         return Ok(());
     }
-    let error = io::Error::last_os_error();
-    if !matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOSYS)) {
-        return Err(error);
+    match io::Error::last_os_error() {
+        error if error.kind() == io::ErrorKind::AlreadyExists => Err(error),
+        // Network filesystems lack the flag.
+        _ => rename_if_absent(from, to, |from, to| fs::rename(from, to)),
     }
-    // NFS lacks the flag. There the name is claimed with an empty directory, the only kind that a rename replaces.
-    DirBuilder::new().mode(0o700).create(to)?;
-    fs::rename(from, to).inspect_err(|_| drop(fs::remove_dir(to)))
+}
+
+/// A plain `rename` of a directory replaces nothing but an empty one. On HDFS it moves `from` into whatever directory
+/// has appeared since the check, and that is undone.
+fn rename_if_absent(from: &Path, to: &Path, rename: impl Fn(&Path, &Path) -> io::Result<()>) -> io::Result<()> {
+    if to.symlink_metadata().is_ok() {
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    let name = from.file_name().unwrap_or_default();
+    let has_namesake = from.join(name).exists();
+    rename(from, to)?;
+    if !has_namesake && to.join(name).exists() {
+        rename(&to.join(name), from)?;
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    Ok(())
 }
 
 fn exists_already(table: &Path) -> Error {
@@ -138,7 +153,7 @@ pub(super) struct Staging {
     pub(super) directory: PathBuf,
     /// The table, for now.
     pub(super) root: PathBuf,
-    destination: PathBuf,
+    pub(super) destination: PathBuf,
     lock: Option<File>,
 }
 
@@ -167,6 +182,40 @@ impl Staging {
         Ok(this)
     }
 
+    /// Does in small what the import will, so that a filesystem that cannot is refused before the work.
+    pub(super) fn rehearse(&self, appends: bool) -> Result<()> {
+        let (before, after) = (self.directory.join("rehearsal"), self.directory.join("rehearsed"));
+        let write = || {
+            fs::create_dir(&before)?;
+            let create = if appends { OutputFile::create_closed } else { OutputFile::create };
+            let mut file = create(before.join("part"))?;
+            file.write_all(b"1")?;
+            file.write_all(b"2")?;
+            file.close()
+        };
+        let refusal = |cause: &str, error: io::Error| {
+            let advice = "import to a local disk, and copy the table";
+            Error::from(error).within(cause).within(self.destination.display()).advise(advice)
+        };
+        let cause = if appends { "so many groups need a filesystem that can append" } else { "cannot write there" };
+        write().map_err(|error| refusal(cause, error))?;
+        let rename = || rename_without_replacing(&before, &after).and_then(|()| after.join("part").metadata());
+        rename().map(drop).map_err(|error| refusal("its filesystem cannot rename a directory", error))
+    }
+
+    /// Where a sort can write files and read them back: here, unless this filesystem can only stream them.
+    pub(super) fn scratch_directory(&self) -> PathBuf {
+        let reads_back = || {
+            let mut file = tempfile::tempfile_in(&self.directory)?;
+            file.write_all(b"1")?;
+            // The page cache would answer for the filesystem.
+            // SAFETY: it takes no pointer.
+            unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+            file.read_exact_at(&mut [0], 0)
+        };
+        if reads_back().is_ok() { self.directory.clone() } else { std::env::temp_dir() }
+    }
+
     /// Makes the table appear. Its files and directories must have been synced.
     pub(super) fn publish(self) -> Result<()> {
         let renamed = {
@@ -174,14 +223,14 @@ impl Staging {
             rename_without_replacing(&self.root, &self.destination)
         };
         match renamed {
-            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            Err(error) if matches!(error.kind(), io::ErrorKind::AlreadyExists | io::ErrorKind::DirectoryNotEmpty) => {
                 return Err(exists_already(&self.destination));
             }
             outcome => outcome.in_file(&self.destination)?,
         }
         // The table is whole and in place, so this is no longer a failure.
         let parent = self.destination.parent().unwrap_or(&self.destination);
-        if let Err(error) = File::open(parent).and_then(|parent| parent.sync_all()) {
+        if let Err(error) = File::open(parent).and_then(|parent| output_file::sync(&parent)) {
             log::warn!("{}: cannot sync the directory: {error}", parent.display());
         }
         Ok(())
@@ -195,5 +244,25 @@ impl Drop for Staging {
         self.lock = None;
         discard(&self.directory);
         *staged = None;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_is_never_left_inside_a_directory_that_appears() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (staged, table) = (scratch.path().join(TABLE), scratch.path().join("new"));
+        fs::create_dir_all(staged.join("CG0")).unwrap();
+        let as_hdfs = |from: &Path, to: &Path| {
+            fs::rename(from, if to.is_dir() { to.join(from.file_name().unwrap()) } else { to.to_owned() })
+        };
+        let in_a_race = |from: &Path, to: &Path| fs::create_dir_all(&table).and_then(|()| as_hdfs(from, to));
+        assert_eq!(rename_if_absent(&staged, &table, in_a_race).unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+        fs::remove_dir(&table).unwrap();
+        rename_if_absent(&staged, &table, as_hdfs).unwrap();
+        assert!(table.join("CG0").exists());
     }
 }

@@ -98,12 +98,39 @@ fn integer(text: &[u8]) -> Option<i64> {
     }
 }
 
-/// Java's spellings only: Rust would also take `inf` and `nan`. A number too big for its type is not made infinite.
+/// The digits of a number from its first that is not 0 to its last.
+fn significant_digits(number: &str) -> impl Iterator<Item = char> {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or(number);
+    mantissa.trim_matches(['+', '-', '0', '.']).chars().filter(char::is_ascii_digit)
+}
+
+/// Whether `value`, which is the nearest to `text`, is written with the same digits.
+pub(crate) fn keeps_digits(text: &str, value: impl zmij::Float) -> bool {
+    significant_digits(text).eq(significant_digits(zmij::Buffer::new().format(value)))
+}
+
+/// The nearest value, unless that is infinite, is zero for a number that is not, or changes an integer. Only Java's
+/// spellings count: Rust would also take `inf` and `nan`.
 #[inline]
-fn real<F: FromStr + Into<f64> + Copy>(text: &[u8]) -> Option<F> {
+fn real<F: FromStr + Into<f64> + zmij::Float>(text: &[u8]) -> Option<F> {
+    // Every integer below this is a `float`.
+    const EXACT: f64 = (1 << 24) as f64;
     let text = str::from_utf8(without_suffix(text, b"fFdD")).ok()?;
     let value: F = text.parse().ok()?;
-    (value.into().is_finite() || ["NaN", "Infinity"].contains(&text.trim_start_matches(['+', '-']))).then_some(value)
+    let (size, unsigned) = (value.into().abs(), || text.trim_start_matches(['+', '-']));
+    let fits = if size == 0.0 {
+        significant_digits(text).next().is_none()
+    } else if size < EXACT {
+        true
+    } else if !size.is_finite() {
+        ["NaN", "Infinity"].contains(&unsigned())
+    } else {
+        let is_integer = unsigned().bytes().all(|byte| byte.is_ascii_digit());
+        !is_integer
+            || keeps_digits(text, value)
+            || significant_digits(text).eq(significant_digits(&format!("{size:.0}")))
+    };
+    fits.then_some(value)
 }
 
 /// `(a,b)`, `{(a),(b)}` and `[k#v]`.
@@ -240,6 +267,13 @@ mod tests {
             ("long", "1e999999999", "'1e999999999'"),
             ("float", "1.5f", "Float(1.5)"),
             ("float", "1e39", "'1e39'"),
+            ("float", "1e-46", "'1e-46'"),
+            ("float", "16777217", "'16777217'"),
+            ("float", "1073741824", "Float(1073741800.0)"),
+            ("double", "1e-400", "'1e-400'"),
+            ("double", "-0.0e-400", "Double(-0.0)"),
+            ("double", "9007199254740993", "'9007199254740993'"),
+            ("double", "123456789012345680000", "Double(1.2345678901234568e20)"),
             ("double", "-Infinity", "Double(-inf)"),
             ("double", "nan", "'nan'"),
             ("bool", "TRUE", "Bool(true)"),

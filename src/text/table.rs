@@ -158,8 +158,12 @@ impl Text {
             let question = "say whether its first line names the columns, with --input-header or --no-input-header";
             return Err(Error::usage(question)).in_file(csv.input.path());
         }
-        let count = if self.settings.options.has_header() { usize::MAX } else { usize::from(looks_at_rows) };
-        for file in self.files.iter().skip(self.first_file()).take(count) {
+        let files = if self.settings.options.has_header() {
+            &self.files[..]
+        } else {
+            self.files.get(self.first_file()..self.first_file() + usize::from(looks_at_rows)).unwrap_or_default()
+        };
+        for file in files {
             match file.first_rows() {
                 Ok(_) => self.check_file(file, looks_at_rows)?,
                 Err(error) if error.kind() == ErrorKind::Usage => return Err(error),

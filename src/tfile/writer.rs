@@ -217,7 +217,7 @@ impl<W: Write> Writer<W> {
     }
 
     /// Writes the application's own meta blocks and the indexes. `comparator` is empty for an unsorted file.
-    pub(crate) fn finish(mut self, comparator: &str, own: &[(&str, &[u8])]) -> Result<Summary> {
+    pub(crate) fn finish(mut self, comparator: &str, own: &[(&str, &[u8])]) -> Result<(Summary, W)> {
         let (mut meta, mut regions) = (Buffer::copy_of(&VERSION), Buffer::default());
         put_size(&mut meta, self.so_far.records);
         put_blob(&mut meta, comparator.as_bytes());
@@ -249,7 +249,7 @@ impl<W: Write> Writer<W> {
         end.extend(&[&index_offset.to_be_bytes()[..], &VERSION, &MAGIC].concat());
         self.out.write_all(&end)?;
         self.so_far.len += end.len() as u64;
-        Ok(self.so_far)
+        Ok((self.so_far, self.out))
     }
 }
 
@@ -276,7 +276,7 @@ mod tests {
         block.push(b"b", b"22");
         let mut writer = Writer::new(&mut file, Codec::None).unwrap();
         writer.append(block.compress(Codec::None, FASTEST).unwrap()).unwrap();
-        assert_eq!(writer.finish("memcmp", &[]).unwrap().len, 157);
+        assert_eq!(writer.finish("memcmp", &[]).unwrap().0.len, 157);
         let middle = b"\x01a\x011\x01b\x0222\0\x01\0\0\x02\x06memcmp\x02\x01a\x03\x01b\x02\x04none\x01\x10\x09\x09\x03\
             \x11data:BCFile.index\x04none\x2c\x09\x09\x10data:TFile.index\x04none\x25\x07\x07\
             \x0fdata:TFile.meta\x04none\x19\x0c\x0c\0\0\0\0\0\0\0\x35\0\x01\0\0";

@@ -71,3 +71,11 @@ test_a_passing_fault_is_tried_again() {
     equal "$(jq -r '.[]' mnt/split-00050.jsonl)" 'row 150'
     equal "$(stat -c %s mnt/split-00050.jsonl)" "$(splitfs cat --format jsonl parts/150.txt | wc -c)"
 }
+
+test_failing_splits_count_their_lines_in_one_pass() {
+    awk 'BEGIN { for (n = 0; n < 100000; n++) printf "caf\351\t%094d\n", n }' >rows.tsv
+    mount_table --no-cache --splits 20 --format jsonl rows.tsv mnt
+    ls -l mnt >/dev/null
+    has 'rows.tsv: line 95002: ' log
+    holds "$(counter bytes_read) < 5 * $(stat -c %s rows.tsv)"
+}

@@ -163,3 +163,14 @@ test_a_directory_of_no_tfiles_is_one_empty_split() {
     splitfs splits --json --kind tfile --merge none | splitfs cat --plan - >rows
     empty rows
 }
+
+test_attributes_too_long_to_copy_are_not_listed() {
+    seq -s, -f 'measurement_%g' 1000 >wide.csv
+    seq -s, 1000 >>wide.csv
+    mount_table --input-header wide.csv mnt
+    python3 -c 'import shutil; shutil.copytree("mnt", "copy")'
+    getfattr -d mnt mnt/* >listed
+    has '^user.splitfs.tag=' listed
+    lacks '^user.splitfs.(columns|schema)=' listed
+    equal "$(attribute columns mnt/*)" "$(head -n 1 wide.csv)"
+}

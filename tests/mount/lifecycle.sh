@@ -199,3 +199,23 @@ test_unmount_does_not_wait_for_a_stuck_daemon() {
     kill -CONT "$DAEMON"
     eventually has_ended "$DAEMON"
 }
+
+test_a_lone_path_lacks_its_mount_point() {
+    table weblog
+    fails 'no mount point is given' splitfs mount weblog
+}
+
+test_umount_is_unmount() {
+    table weblog
+    mount_table weblog mnt
+    splitfs umount mnt
+    is_unmounted
+}
+
+test_descriptors_of_the_caller_name_the_log_and_the_source() {
+    echo row >rows.txt
+    splitfs mount -v --log-file /dev/fd/7 /dev/fd/3 mnt 3<rows.txt 7>log
+    note_daemon mnt
+    equal "$(cat mnt/*)" row
+    eventually grep -q 'mounted on' log
+}

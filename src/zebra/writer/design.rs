@@ -73,6 +73,10 @@ fn check_words(clause: &Clause) -> Result<()> {
     for word in in_items.chain(&clause.name).chain(&clause.uid).chain(&clause.gid) {
         ensure!(!is_among(word, &HINT_KEYWORDS), "`{word}` is a keyword in Zebra's hints, so a hint cannot name it");
     }
+    if let Some(name) = &clause.name {
+        ensure!(!name.contains("::"), "Zebra cannot open a group whose name has `::`, as `{name}` does");
+        ensure!(!name.starts_with("ttt"), "Zebra cannot split a group whose name starts with `ttt`, as `{name}` does");
+    }
     if let Some(codec) = clause.compressor.as_ref().filter(|codec| codec.contains(char::is_uppercase)) {
         return Err(Error::data(format_args!("Zebra knows `{codec}` only in lower case")));
     }
@@ -155,7 +159,9 @@ pub(super) fn codec(group: &GroupPlan) -> Codec {
 impl Design {
     /// An unsorted table. `columns` must have passed [`check_schema`].
     pub(crate) fn new(columns: Vec<Column>, hint: &str) -> Result<Self> {
-        Ok(Self { groups: plan_groups(&columns, hint)?, columns, hint: hint.to_owned(), sort: Vec::new() })
+        let groups = plan_groups(&columns, hint)?;
+        // Only a comment can hold anything but ASCII, and there some of it makes the table unopenable for Zebra.
+        Ok(Self { groups, columns, hint: hint.replace(|c: char| !c.is_ascii(), "?"), sort: Vec::new() })
     }
 
     /// `list` is names with commas between them.

@@ -7,9 +7,7 @@ mod blocks;
 mod design;
 pub(crate) mod rows;
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
@@ -19,6 +17,7 @@ pub(crate) use self::blocks::{BlockSize, Blocks, Sizes};
 pub(crate) use self::design::{Design, check_schema, fault_in_name};
 use super::description::{GROUP_META, GROUP_SCHEMA, PART_INDEX, TABLE_SCHEMA};
 use crate::error::{Context, Result, ensure};
+use crate::output_file::OutputFile;
 use crate::pool::Buffer;
 use crate::tfile::Codec;
 use crate::tfile::writer::{Level, RawBlock, StoredBlock, Summary, Writer, put_blob, put_size};
@@ -26,29 +25,11 @@ use crate::{limits, workers};
 
 /// Of a part's number, unless there are too many parts for that.
 const DIGITS: usize = 5;
+/// So many groups keep their part open. A table may have more groups than a process has files.
+pub(crate) const OPEN_GROUPS: usize = 256;
 
 fn part_name(number: usize, digits: usize) -> String {
     format!("part-{number:0digits$}")
-}
-
-/// A file that is open only while it is written to, since a table may have more groups than a process has files.
-struct Appending(PathBuf);
-
-impl Write for Appending {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let mut file = File::options().append(true).create(true).open(&self.0)?;
-        file.write_all(bytes)?;
-        if bytes.len() >= 64 << 10 {
-            // Sets the disk to work now, so that the final sync has little left to wait for.
-            // SAFETY: it takes no pointer.
-            unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// The content of a group's `ColumnGroup.index`.
@@ -75,33 +56,48 @@ fn part_index(parts: &[Summary], digits: usize) -> Result<Buffer> {
     Ok(out)
 }
 
+fn finish(writer: Writer<OutputFile>, comparator: &str, meta_blocks: &[(&str, &[u8])]) -> Result<Summary> {
+    let (summary, file) = writer.finish(comparator, meta_blocks)?;
+    file.close()?;
+    Ok(summary)
+}
+
 struct GroupFiles {
     directory: PathBuf,
     codec: Codec,
-    open: Option<Writer<Appending>>,
+    stays_open: bool,
+    open: Option<Writer<OutputFile>>,
     closed: Vec<Summary>,
 }
 
 impl GroupFiles {
+    fn start_part(&self) -> Result<Writer<OutputFile>> {
+        let create = if self.stays_open { OutputFile::create } else { OutputFile::create_closed };
+        Writer::new(create(self.directory.join(part_name(self.closed.len(), DIGITS)))?, self.codec)
+    }
+
     fn append(&mut self, block: StoredBlock) -> Result<()> {
-        let path = || self.directory.join(part_name(self.closed.len(), DIGITS));
-        let writer = self.open.take().map_or_else(|| Writer::new(Appending(path()), self.codec), Ok)?;
+        let writer = self.open.take().map_or_else(|| self.start_part(), Ok)?;
         self.open.insert(writer).append(block)
     }
 
     fn end_part(&mut self, comparator: &str) -> Result<()> {
-        self.closed.extend(self.open.take().map(|writer| writer.finish(comparator, &[])).transpose()?);
+        self.closed.extend(self.open.take().map(|writer| finish(writer, comparator, &[])).transpose()?);
         Ok(())
     }
 
-    fn close(&self) -> Result<()> {
+    fn close(&self, comparator: &str) -> Result<()> {
+        // Zebra loses rows in a union with a table that has no parts. An empty one gets no entry in the index.
+        if self.closed.is_empty() {
+            finish(self.start_part()?, comparator, &[])?;
+        }
         // Parts are read in the order of their names, so all numbers must be equally long.
         let digits = self.closed.len().saturating_sub(1).to_string().len().max(DIGITS);
         for number in (0..self.closed.len()).filter(|_| digits > DIGITS) {
             fs::rename(self.directory.join(part_name(number, DIGITS)), self.directory.join(part_name(number, digits)))?;
         }
-        let meta = Writer::new(Appending(self.directory.join(GROUP_META)), Codec::Gz)?;
-        meta.finish("", &[(PART_INDEX, &part_index(&self.closed, digits)?)]).map(drop)
+        let meta = Writer::new(OutputFile::create(self.directory.join(GROUP_META))?, Codec::Gz)?;
+        finish(meta, "", &[(PART_INDEX, &part_index(&self.closed, digits)?)]).map(drop)
     }
 }
 
@@ -118,8 +114,9 @@ pub(crate) fn write_table(
     for group in &design.groups {
         let directory = root.join(&group.name);
         fs::create_dir(&directory).in_file(&shown.join(&group.name))?;
-        fs::write(directory.join(GROUP_SCHEMA), design.group_schema(group)).in_file(shown)?;
-        groups.push(GroupFiles { directory, codec: design::codec(group), open: None, closed: Vec::new() });
+        OutputFile::write_whole(&directory.join(GROUP_SCHEMA), &design.group_schema(group)).in_file(shown)?;
+        let stays_open = groups.len() < OPEN_GROUPS;
+        groups.push(GroupFiles { directory, codec: design::codec(group), stays_open, open: None, closed: Vec::new() });
     }
     let (sender, receiver) = mpsc::sync_channel(1);
     let compress = |step: Step<(RawBlock, Level)>| match step {
@@ -139,6 +136,6 @@ pub(crate) fn write_table(
         let filled = fill(&mut blocks).and_then(move |()| blocks.finish());
         storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(filled)
     })?;
-    groups.iter().try_for_each(GroupFiles::close).in_file(shown)?;
-    fs::write(root.join(TABLE_SCHEMA), design.table_schema()).in_file(shown)
+    groups.iter().try_for_each(|group| group.close(design.comparator())).in_file(shown)?;
+    OutputFile::write_whole(&root.join(TABLE_SCHEMA), &design.table_schema()).in_file(shown)
 }

@@ -76,3 +76,13 @@ fn owners_are_set_or_the_import_fails() {
         assert_refused(&output, 1, &["cannot give files to that user or group"]);
     }
 }
+
+#[test]
+fn a_sort_key_is_not_copied_to_a_group_with_more_readers() {
+    let hint = "[c0] as Open; [c1] as Secret secure by perm:700";
+    let scratch = import_after("true", &["--storage", hint, "--sort-by", "c0", "in"]);
+    std::fs::remove_dir_all(scratch.path("t")).unwrap();
+    let output = import(&scratch, &["--storage", hint, "--sort-by", "c0,c1", "in"]);
+    crate::support::assert_refused(&output, 2, &["--sort-by `c1`", "Open", "Secret"]);
+    assert_nothing_is_left(&scratch);
+}

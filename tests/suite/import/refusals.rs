@@ -112,3 +112,21 @@ fn options_that_do_not_apply_are_named() {
     scratch.write("in/b.jsonl", "{}\n");
     assert_refused(&import(&scratch, &["in"]), 2, &["some files are JSON Lines"]);
 }
+
+#[test]
+fn groups_that_zebra_cannot_open_or_split() {
+    refused("in.tsv", "1\n", &["--storage", "[c0] as x::y"], 2, "`x::y`");
+    refused("in.tsv", "1\n", &["--storage", "[c0] as tttx"], 2, "`tttx`");
+}
+
+#[test]
+fn a_number_that_would_become_zero_or_another_integer() {
+    refused("in.tsv", "1e-400\n", &["--schema", "a:double"], 1, "`1e-400` does not fit");
+    refused("in.jsonl", "{\"a\":1e-46}\n", &["--schema", "a:float"], 1, "`1e-46` does not fit");
+    refused("in.tsv", "16777217\n", &["--schema", "a:float"], 1, "`16777217` does not fit");
+}
+
+#[test]
+fn rows_of_one_field_under_a_wider_schema() {
+    refused("in.txt", "1 2\n", &["--schema", "a,b"], 1, "--delimiter");
+}

@@ -102,3 +102,29 @@ fn stored_blocks_have_about_their_size_and_the_same_bytes_on_one_core() {
         );
     }
 }
+
+#[test]
+fn an_untyped_map_keeps_every_digit() {
+    let scratch = Scratch::new();
+    let row = "{\"m\":{\"a\":9007199254740993.0,\"b\":0.10000000000000001,\"c\":1e-400,\"d\":0.30000000000000004}}\n";
+    scratch.write("in.jsonl", row);
+    assert_eq!(imported(&scratch, "", &["--schema=m:map", "in.jsonl"]).1, row);
+}
+
+#[test]
+fn an_empty_table_has_a_part_in_each_group_and_a_hint_in_ascii() {
+    let scratch = Scratch::new();
+    scratch.write("in.tsv", "");
+    succeeded(import(&scratch, &["--schema=a,b", "--storage", "[a] -- it’s", "in.tsv"]));
+    assert!(["CG0", "CG1"].iter().all(|group| scratch.path(&format!("t/{group}/part-00000")).exists()));
+    assert_eq!(info(&scratch.path("t"))["storage"], "[a] -- it?s");
+    succeeded(crate::support::run("verify", &[scratch.path("t")]));
+}
+
+#[test]
+fn a_dump_on_standard_input() {
+    let scratch = Scratch::new();
+    scratch.write("dump", "1\ta\\\nb\n\\N\t\n");
+    let arguments = ["--schema=n:int,s:string", r"--escape=\", "--input-format=tsv", "-"];
+    assert_eq!(imported(&scratch, "exec <dump", &arguments).1, "{\"n\":1,\"s\":\"a\\nb\"}\n{\"n\":null,\"s\":\"\"}\n");
+}
