@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Generator, Iterator, Mapping
@@ -12,7 +13,7 @@ from typing import IO, Any, Self
 from .errors import SplitfsError
 
 # Spark gives every option a value, so these are told apart by name. The binary judges all the others.
-_FLAGS = {"merge", "row-id", "tag-split", "tag-path", "tag-file", "input-header", "no-input-header"}
+_FLAGS = {"merge", "row-id", "tag-split", "tag-path", "tag-file", "input-header", "no-input-header", "ragged"}
 # These would change the text that passes from the binary to Arrow.
 _RESERVED = {"format", "header", "null"}
 
@@ -30,6 +31,14 @@ def _arguments(name: str, value: str) -> list[str]:
     return ["--no-input-header"] if name == "input-header" else []
 
 
+def _local_path(path: str) -> str:
+    """As in Hadoop, a `file:` URI has one slash or three, and nothing in it is percent-encoded."""
+    local = re.sub(r"^file:(//(localhost)?)?(?=/)", "", path, flags=re.IGNORECASE)
+    if re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", local):
+        raise SplitfsError(f"{path}: only local paths can be read; mount that filesystem on every node")
+    return local
+
+
 @dataclass(frozen=True)
 class View:
     """Some sources under the options of one `spark.read`."""
@@ -44,11 +53,11 @@ class View:
         given = {name.lower().replace("_", "-"): value for name, value in options.items()}
         paths = ([given.pop("path")] if "path" in given else []) + json.loads(given.pop("paths", "[]"))
         if not paths:
-            raise SplitfsError("give load() a path, or a list of them")
+            raise SplitfsError("give load() a path or a list of them, and CREATE TABLE a path but no columns")
         binary = given.pop("binary", os.environ.get("SPLITFS", "splitfs"))
         memory = _arguments("memory", given.pop("memory")) if "memory" in given else []
         view = [argument for name, value in given.items() for argument in _arguments(name, value)]
-        return cls(binary, [path.removeprefix("file://") for path in paths], ["--format=csv", *view], memory)
+        return cls(binary, [_local_path(path) for path in paths], ["--format=csv", *view], memory)
 
     @property
     def nested_bytes_are_base64(self) -> bool:

@@ -9,6 +9,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql.datasource import DataSource, DataSourceReader, InputPartition
 from pyspark.sql.types import StructType
 
+from . import catalog
 from .batches import batches
 from .command import View
 from .errors import SplitfsError
@@ -43,10 +44,15 @@ class SplitfsDataSource(DataSource):
         return "splitfs"
 
     def schema(self) -> StructType:
-        return SplitfsReader(View.from_spark(self.options)).row.struct
+        options = catalog.own_options(self.options)
+        struct = SplitfsReader(View.from_spark(options)).row.struct
+        return catalog.with_options(struct, options) if catalog.is_table(self.options) else struct
 
     def reader(self, schema: StructType) -> SplitfsReader:
-        reader = SplitfsReader(View.from_spark(self.options))
+        schema, saved = catalog.without_options(schema)
+        given = catalog.own_options(self.options)
+        has_path = "path" in given or "paths" in given
+        reader = SplitfsReader(View.from_spark(given if has_path else saved | given))
         if reader.row.struct != schema:
             raise SplitfsError(
                 f"the source has the schema {reader.row.struct.simpleString()}, not {schema.simpleString()}: "

@@ -1,6 +1,9 @@
 """The data source, installed by pip, on a cluster of two executors that listens only on loopback."""
 
+import json
+import random
 import re
+import shutil
 import sys
 
 import pytest
@@ -128,3 +131,43 @@ def test_damage_fails_the_job_with_the_binarys_message(spark, tmp_path):
     assert "Request/part-2" in message
     with pytest.raises(PySparkException, match=re.escape(message)):
         load(spark, tmp_path / "weblog").count()
+
+
+def test_a_path_may_be_a_uri(spark):
+    for start in ["file:", "file://", "file://localhost"]:
+        assert load(spark, f"{start}{table('sorted-a')}").schema == load(spark, table("sorted-a")).schema
+    with pytest.raises(PySparkException, match="only local paths"):
+        load(spark, "hdfs://namenode/table")
+
+
+@pytest.mark.parametrize("place", ["OPTIONS (splits '2', path '{}')", "OPTIONS (splits '2') LOCATION '{}'"])
+def test_a_table_of_the_catalog(place, spark, tmp_path):
+    source = tmp_path / "a b%20c"
+    shutil.copytree(table("all-types"), source)
+    spark.sql(f"CREATE TABLE archive USING splitfs {place.format(source)}")
+    try:
+        assert_is_table(rows_of(spark.sql("SELECT * FROM archive")), "all-types")
+        assert spark.table("archive").rdd.getNumPartitions() == 2
+    finally:
+        spark.sql("DROP TABLE archive")
+    assert splitfs("verify", source).returncode == 0
+
+
+def test_sparks_own_csv_reads_back_under_any_plan(spark, tmp_path):
+    dice = random.Random(12)
+    parts = ['"', '"', "\\", "\\", ",", "\n", "\r\n", "\t", ";", "'", "#", "é", "1,ghost", "words"]
+    # Spark's writer trims blanks, so no value starts or ends with one.
+    values = ["".join(dice.choices(parts, k=dice.randrange(6))).strip() for _ in range(3000)]
+    values += ['5"', '\\"', '"\\', '","', "C:\\dir\\", "", None] * 3
+    rows = [{"id": str(n), "a": a, "b": b} for n, (a, b) in enumerate(zip(values, reversed(values), strict=True))]
+    frame = spark.createDataFrame([tuple(row.values()) for row in rows], "id string, a string, b string")
+    frame.repartition(3).write.csv(str(tmp_path / "out"), header=True)
+
+    def read(*options, **arguments):
+        output = splitfs("cat", "--format=jsonl", *options, **arguments).stdout
+        return sorted(map(json.loads, output.splitlines()), key=lambda row: int(row["id"]))
+
+    for plan in ["--split-size=64M", "--split-size=97", "--split-size=4K", "--splits=2", "--splits=41", "--split-rows=7"]:
+        assert read("--input-header", plan, tmp_path / "out") == rows
+        saved = splitfs("splits", "--json", "--input-header", plan, tmp_path / "out").stdout
+        assert read("--plan=-", input=saved) == rows
