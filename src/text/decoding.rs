@@ -86,7 +86,7 @@ impl Decoding {
             })?;
         }
         window.fill(SAMPLE / 4)?;
-        if syntax.count_lines(&window.text.bytes) < 2 * sniff::ROWS as u64 {
+        if memchr::memchr_iter(b'\n', &window.text.bytes).count() < sniff::ROWS {
             window.fill(SAMPLE)?;
         }
         Ok(Top { window, has_header, lines_before })

@@ -1,6 +1,6 @@
 //! Evidence, in a row of a table, that the table is being misread. Nothing here does I/O.
 //!
-//! Nearly every row is passed on its width and on one search of its chunk for a backslash, a quote or a NUL.
+//! Nearly every row is passed on its width and on one search of its chunk for [`Suspects`].
 
 use std::borrow::Cow;
 
@@ -8,13 +8,12 @@ use memchr::memmem;
 
 use super::TextOptions;
 use super::records::{Form, Record};
+use super::suspects::{OTHER_DELIMITERS, Suspects};
 use super::syntax::{Syntax, trailing_run};
 use crate::error::{Error, Result};
 
 /// How far past its line's end a quoted field is followed. A spreadsheet's longest cell is half of this.
 pub(super) const LOOKAHEAD: usize = 256 << 10;
-/// What separates the fields of a table that seems to have only one.
-const OTHER_DELIMITERS: &[u8] = b",;|";
 
 /// What a row shows.
 #[derive(Clone, Debug)]
@@ -91,22 +90,22 @@ impl Checks {
         self.names.is_some() || self.syntax.quote.is_some() && self.open_quote
     }
 
-    /// The bytes that could be evidence, other than a row's width and text after a quote. Some may be repeated.
-    fn suspects(&self) -> Option<[u8; 3]> {
-        let backslash = self.escaped_quote || self.backslash_at_end || self.null_mark;
-        let quote = self.open_quote && self.syntax.quote.is_none();
-        let wanted = [(backslash, b'\\'), (quote, b'"'), (self.utf16, 0)];
-        let (_, any) = *wanted.iter().find(|(is_wanted, _)| *is_wanted)?;
-        Some(wanted.map(|(is_wanted, byte)| if is_wanted { byte } else { any }))
+    /// What could be evidence, other than a row's width and text after a quote.
+    fn suspects(&self) -> Suspects {
+        Suspects {
+            backslashes: self.escaped_quote || self.backslash_at_end || self.null_mark,
+            quotes: self.open_quote && self.syntax.quote.is_none(),
+            nuls: self.utf16,
+        }
     }
 
     pub(super) fn have_suspects(&self) -> bool {
-        self.suspects().is_some()
+        let Suspects { backslashes, quotes, nuls } = self.suspects();
+        backslashes || quotes || nuls
     }
 
     pub(super) fn first_suspect(&self, text: &[u8]) -> Option<usize> {
-        let [a, b, c] = self.suspects()?;
-        memchr::memchr3(a, b, c, text)
+        self.suspects().find(&self.syntax, text)
     }
 
     /// Whether the last of `records` can be judged only with the text after them.
@@ -141,6 +140,9 @@ impl Checks {
     pub(super) fn find_all(&self, records: &[u8], after: &[u8], whole: bool) -> Vec<Evidence> {
         let (mut checker, mut rows) = (self.checker(records, after), self.syntax.records(records, whole));
         let mut found = Vec::new();
+        if checker.next_suspect == usize::MAX && self.names.is_none() && self.syntax.quote.is_none() {
+            return found;
+        }
         loop {
             match rows.next_shape() {
                 Ok(Some(record)) => found.extend(checker.check(&record).err()),
@@ -168,7 +170,7 @@ impl Checker<'_> {
     #[inline(always)]
     pub(super) fn check(&mut self, record: &Record) -> Result<(), Evidence> {
         let is_odd = record.is_untidy || record.width > self.widest || record.width == self.odd_width;
-        if is_odd || record.end > self.next_suspect { self.examine(record) } else { Ok(()) }
+        if is_odd || record.end > self.next_suspect { self.examine(&record.clone()) } else { Ok(()) }
     }
 
     #[inline(never)]
@@ -188,6 +190,7 @@ impl Checker<'_> {
         row.text_after_quote()?;
         row.open_quote()?;
         if has_suspect {
+            row.spreadsheet_quotes()?;
             row.null_mark()?;
         }
         row.extra_fields()
@@ -331,6 +334,35 @@ impl Row<'_> {
         )
     }
 
+    /// Quotes around a field of a TSV are most often text. They are not if those inside are doubled, nor if they guard
+    /// a comma or a tab in a line that ends as a spreadsheet ends it.
+    fn spreadsheet_quotes(&self) -> Result<(), Evidence> {
+        let Checks { syntax, open_quote, only_row_ends, .. } = self.checks;
+        if !open_quote || *only_row_ends || syntax.quote.is_some() || syntax.delimiter != b"\t" {
+            return Ok(());
+        }
+        let mut starts = memchr::memchr_iter(b'\t', self.content).map(|at| at + 1).chain([0]);
+        if !starts.any(|at| self.content.get(at) == Some(&b'"')) {
+            return Ok(());
+        }
+        let has_cr = self.text.get(self.record.content.end) == Some(&b'\r');
+        let (quoted, mut is_needed) = (Syntax { quote: Some(b'"'), ..syntax.lines() }, false);
+        let outcome = quoted.records(self.content, true).next_fields(|range, form| {
+            let field = &self.content[range];
+            is_needed |= match form {
+                Form::QuotedEscaped => field.iter().any(|byte| *byte != b'"') && !field.contains(&b'\t'),
+                Form::Quoted => has_cr && memchr::memchr2(b',', b'\t', field).is_some(),
+                _ => false,
+            };
+        });
+        if !is_needed || outcome.is_err() || clean_rows(&quoted, self.content, self.content.len()).is_none() {
+            return Ok(());
+        }
+        self.found_in_fields(
+            r#"a field is quoted as spreadsheets quote it; use --quote '"', or --quote none to keep the quotes"#,
+        )
+    }
+
     fn null_mark(&self) -> Result<(), Evidence> {
         let is_mark = |at: usize| self.content.get(at + 1) == Some(&b'N');
         if !self.checks.null_mark || !memchr::memchr_iter(b'\\', self.content).any(is_mark) {
@@ -435,7 +467,9 @@ mod tests {
 
     #[test]
     fn each_kind_of_evidence_names_its_option() {
-        let tsv: [(&[u8], &str); 9] = [
+        let tsv: [(&[u8], &str); 11] = [
+            (b"1\t\"say \"\"hi\"\"\"\n", "as spreadsheets quote it"),
+            (b"\"Lee, Jo\"\t1\r\n", "as spreadsheets quote it"),
             (b"1\t\"a\nb\"\t2\n", r#"--quote '"', or"#),
             (b"\"a \"\"\nb\"\n", r#"--quote '"', or"#),
             (b"1;\"a\nb\";2\n", r#"--quote '"' --delimiter ';'"#),
@@ -463,7 +497,15 @@ mod tests {
 
     #[test]
     fn what_only_looks_like_evidence_passes() {
-        for text in ["1\t\"open\n2\t\"also\n", "1\t\"a\" b\n", "C:\\New\t\\Nx\n", "1\t2\t3\t\t\n", "a\t\0\n", "\0\n"] {
+        for text in [
+            "1\t\"open\n2\t\"also\n",
+            "1\t\"a\" b\n",
+            "\"Yes, do\"\t\"\"\n",
+            "C:\\New\t\\Nx\n",
+            "1\t2\t3\t\t\n",
+            "a\t\0\n",
+            "\0\n",
+        ] {
             assert_eq!(first_in(text.as_bytes(), "\t", None), "", "{text:?}");
         }
         for text in ["\"C:\\dir\\\",5\n\"x\",6\n", "\"x\\\"\"\nmore\"\n", "\"\\N\",5\" pipe\n", "\"a;\"\n\"\nb\"\n"] {

@@ -14,7 +14,7 @@ use super::evidence::{Checker, Checks, LOOKAHEAD};
 use super::first_rows::{FirstRows, Subject};
 use super::input::Input;
 use super::prelude::Prelude;
-use super::records::{Record, Records};
+use super::records::Record;
 use super::syntax::Syntax;
 use crate::codec::Position;
 use crate::error::{Context, Error, Result};
@@ -192,11 +192,12 @@ impl TextFile {
     ) -> Result<()> {
         let prelude = self.prelude()?;
         let (mut reader, mut checker) = (prelude.syntax.records(&records.chunk.bytes, true), records.checker(checks));
-        let next = if checks.need_width() { Records::next_shape } else { Records::next_record };
+        let needs_width = checks.need_width();
         loop {
             let index = reader.at;
             let place = || self.place_in(&prelude, records, index);
-            let Some(record) = next(&mut reader).within(place)? else { return Ok(()) };
+            let record = if needs_width { reader.next_shape() } else { reader.next_record() };
+            let Some(record) = record.within(place)? else { return Ok(()) };
             checker.check(&record).map_err(|evidence| evidence.error).within(place)?;
             if prelude.is_row(&record) {
                 visit(&record)?;

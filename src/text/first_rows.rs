@@ -5,7 +5,7 @@ use super::dialect::Dialect;
 use super::evidence::{Checks, Evidence};
 use super::input::Input;
 use super::prelude::Prelude;
-use super::sniff::Sample;
+use super::sniff::{Reading, Sample};
 use super::syntax::Syntax;
 use crate::error::{Error, Result};
 
@@ -65,8 +65,9 @@ impl Subject<'_> {
             return Ok(found);
         }
         let first_line = sample.lines_before + 1;
-        found.one_field = sample.read(syntax).has_one_field_from(0).then_some(first_line);
-        if !self.is_table(&sample) {
+        let reading = sample.read(syntax);
+        found.one_field = reading.has_one_field_from(0).then_some(first_line);
+        if !self.is_table(&sample, &reading) {
             return Ok(found);
         }
         let names = prelude.header.as_ref().map(|header| header.names.len());
@@ -82,7 +83,7 @@ impl Subject<'_> {
         // A row that is misread from its first byte makes nonsense of anything else.
         let at_top = false_end.as_ref().filter(|evidence| evidence.at == 0).map(with_line);
         let in_fields = self.rival().or_else(|| {
-            let doubt = self.other_delimiter(&sample).or_else(|| self.unheeded_quotes(&sample));
+            let doubt = self.other_delimiter(&sample, &reading).or_else(|| self.unheeded_quotes(&sample));
             doubt.map(|error| error.within(format_args!("line {first_line}")))
         });
         if sample.has_header {
@@ -96,7 +97,7 @@ impl Subject<'_> {
     }
 
     /// Logs, prose, code and JSON are only lines, so nothing in them is evidence.
-    fn is_table(&self, sample: &Sample<'_>) -> bool {
+    fn is_table(&self, sample: &Sample<'_>, reading: &Reading) -> bool {
         let syntax = &self.prelude.syntax;
         if sample.has_header || self.has_schema || syntax.quote.is_some() {
             return true;
@@ -104,7 +105,9 @@ impl Subject<'_> {
         if self.input.suffix == "jsonl" {
             return false;
         }
-        sample.has_fields(syntax) || self.input.is_named_like_a_table() && !sample.is_json()
+        reading.is_mostly_divided()
+            || self.input.is_named_like_a_table() && !sample.is_json()
+            || sample.has_hidden_fields(syntax)
     }
 
     /// Whether it is a `.csv` in a table whose first file is not.
@@ -130,9 +133,9 @@ impl Subject<'_> {
         )))
     }
 
-    fn other_delimiter(&self, sample: &Sample<'_>) -> Option<Error> {
+    fn other_delimiter(&self, sample: &Sample<'_>, reading: &Reading) -> Option<Error> {
         let (dialect, syntax) = (self.dialect, &self.prelude.syntax);
-        let (reading, below_header) = (sample.read(syntax), usize::from(sample.has_header));
+        let below_header = usize::from(sample.has_header);
         let is_first = dialect.first_file == Some(self.number);
         let is_telling = is_first || dialect.width > 1 || reading.len() >= TELLING_ROWS || self.is_stray_csv();
         if self.options.delimiter.is_some() || !is_telling {

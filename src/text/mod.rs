@@ -21,6 +21,7 @@ mod records;
 mod signature;
 mod sniff;
 mod source;
+mod suspects;
 mod syntax;
 mod table;
 

@@ -163,16 +163,19 @@ impl TextReader {
             datum::put(&mut encoder.datums, datum::TUPLE, (self.types.len() as u32).to_be_bytes());
         }
         let mut count = 0;
-        let record = records.next_fields(|range, form| {
-            match self.types.get(count) {
-                Some(Some(ty)) => encoder.field(range, form, ty),
-                Some(None) => encoder.datums.push(datum::NULL),
-                None if count >= self.widest => return,
-                None if keeps_rest && count <= limits::COLUMNS => encoder.field(range, form, &Type::String),
-                None => return,
-            }
-            count += 1;
-        })?;
+        let record = records.next_fields(
+            #[inline(always)]
+            |range, form| {
+                match self.types.get(count) {
+                    Some(Some(ty)) => encoder.field(range, form, ty),
+                    Some(None) => encoder.datums.push(datum::NULL),
+                    None if count >= self.widest => return,
+                    None if keeps_rest && count <= limits::COLUMNS => encoder.field(range, form, &Type::String),
+                    None => return,
+                }
+                count += 1;
+            },
+        )?;
         let Some(record) = record else { return Ok(None) };
         encoder.checker.check(&record).map_err(|evidence| evidence.error)?;
         if let Some(failure) = encoder.failure.take() {

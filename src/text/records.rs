@@ -54,6 +54,8 @@ pub(super) struct Records<'a> {
     delimiter: u8,
     /// Whether that byte, outside quotes, always ends a field.
     is_simple: bool,
+    /// The bytes that end a line, the quote and the delimiter. One that is not in use repeats the first.
+    specials: [u8; 4],
     /// Where the next record starts.
     pub(super) at: usize,
     /// The bytes that may matter, among those from `base` up to `loaded` that have not been looked at.
@@ -65,20 +67,22 @@ pub(super) struct Records<'a> {
 impl<'a> Records<'a> {
     pub(super) fn new(syntax: &'a Syntax, bytes: &'a [u8], whole: bool) -> Self {
         let is_simple = syntax.delimiter.len() == 1 && !syntax.line_end().contains(&syntax.delimiter[0]);
-        Self { syntax, bytes, whole, delimiter: syntax.delimiter[0], is_simple, at: 0, base: 0, loaded: 0, mask: 0 }
+        let [end, other_end] = syntax.terminator.as_ref().map_or(*b"\n\r", |terminator| [terminator[0]; 2]);
+        let (delimiter, quote) = (syntax.delimiter[0], syntax.quote.unwrap_or(end));
+        let specials = [end, other_end, quote, delimiter];
+        Self { syntax, bytes, whole, delimiter, is_simple, specials, at: 0, base: 0, loaded: 0, mask: 0 }
     }
 
     #[inline(always)]
     fn next_special<const FIELDS: bool>(&mut self) -> Option<usize> {
         while self.mask == 0 {
             let block = self.bytes.get(self.loaded..).filter(|block| !block.is_empty())?;
-            let Syntax { quote, escape, terminator, .. } = self.syntax;
-            let [end, other_end] = terminator.as_ref().map_or(*b"\n\r", |terminator| [terminator[0]; 2]);
-            let (quote, delimiter) = (quote.unwrap_or(end), if FIELDS { self.delimiter } else { end });
+            let [end, other_end, quote, delimiter] = self.specials;
+            let delimiter = if FIELDS { delimiter } else { end };
             let special =
                 |lanes: Lanes| lanes.equal(end) | lanes.equal(other_end) | lanes.equal(quote) | lanes.equal(delimiter);
             self.mask = simd::leading_mask(block, special);
-            if let Some(escape) = *escape {
+            if let Some(escape) = self.syntax.escape {
                 self.mask |= simd::leading_mask(block, |lanes| lanes.equal(escape));
             }
             (self.base, self.loaded) = (self.loaded, self.loaded + 64);
@@ -195,7 +199,7 @@ impl<'a> Records<'a> {
     }
 
     /// `None` at the end, or if the next record is not complete.
-    #[inline]
+    #[inline(always)]
     pub(super) fn next_record(&mut self) -> Result<Option<Record>> {
         // Only counting from the left tells whether a quote follows a whole delimiter, as in `a:::"`.
         if self.syntax.quote.is_some() && !self.is_simple {

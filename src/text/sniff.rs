@@ -74,7 +74,7 @@ impl Reading {
         self.rows.len() > first && self.rows[first..].iter().all(|row| row.width == 1)
     }
 
-    /// Whether the first row has several fields, and at least half of all do.
+    /// Whether the first row has several fields, and at least half of all do, unlike in a log, prose or code.
     pub(super) fn is_mostly_divided(&self) -> bool {
         let divided = self.rows.iter().filter(|row| row.is_divided).count();
         self.width() > 1 && divided > 0 && 2 * divided >= self.rows.len()
@@ -110,7 +110,8 @@ fn best(readings: &[Reading], test: impl Fn(&Reading) -> bool) -> Vec<&Reading> 
 
 impl Sample<'_> {
     pub(super) fn read(&self, syntax: &Syntax) -> Reading {
-        let (mut records, mut rows, mut after_blank) = (syntax.records(self.bytes, self.whole), Vec::new(), false);
+        let mut records = syntax.records(self.bytes, self.whole);
+        let (mut rows, mut after_blank) = (Vec::with_capacity(ROWS), false);
         while rows.len() < ROWS {
             let start = records.at;
             let mut row =
@@ -151,15 +152,13 @@ impl Sample<'_> {
         lines.iter().all(is_value) && unfinished.is_none_or(|line| matches!(line, [] | [b'{' | b'[', ..]))
     }
 
-    /// Whether the rows have several fields, unlike those of a log, prose or code.
-    pub(super) fn has_fields(&self, syntax: &Syntax) -> bool {
-        // Line ends inside fields can hide a table's shape.
+    /// Whether the rows agree on several fields once line ends inside quotes, or after a backslash, are passed over.
+    pub(super) fn has_hidden_fields(&self, syntax: &Syntax) -> bool {
         let agrees = |other: Syntax| {
             let reading = self.read(&other);
             reading.agrees_from(0) && reading.is_mostly_divided()
         };
-        self.read(syntax).is_mostly_divided()
-            || agrees(Syntax { quote: Some(b'"'), ..syntax.lines() })
+        agrees(Syntax { quote: Some(b'"'), ..syntax.lines() })
             || agrees(Syntax { escape: Some(b'\\'), ..syntax.lines() })
     }
 
@@ -171,7 +170,6 @@ impl Sample<'_> {
         }
         let escaped = Syntax { escape: Some(b'\\'), ..syntax.clone() };
         let len = if self.whole { self.bytes.len() } else { escaped.last_end(self.bytes) };
-        // The sample may end inside a field that only the reading without an escape has left open.
         only_an_escape_explains(syntax, self.bytes, len).is_some()
     }
 
@@ -324,7 +322,8 @@ mod tests {
 
     #[test]
     fn indentation_makes_no_fields() {
-        let has_fields = |text| sample(text).has_fields(&syntax(b'\t', None, None));
+        let tsv = syntax(b'\t', None, None);
+        let has_fields = |text| sample(text).read(&tsv).is_mostly_divided() || sample(text).has_hidden_fields(&tsv);
         assert!(["1\ta\n2\n", "\t1\t2\n", "a\\\nb\\\nc\t1\n", "\"a\nb\nc\"\t1\n"].into_iter().all(has_fields));
         assert!(
             !["all:\n\tcc \\\n\t\t-o a\n", "\tat a.B\n\tat a.C\n", "one\ntwo\tthree\n"].into_iter().any(has_fields)

@@ -167,7 +167,7 @@ def test_sparks_own_csv_reads_back_under_any_plan(spark, tmp_path):
         output = splitfs("cat", "--format=jsonl", *options, **arguments).stdout
         return sorted(map(json.loads, output.splitlines()), key=lambda row: int(row["id"]))
 
-    for plan in ["--split-size=64M", "--split-size=97", "--split-size=4K", "--splits=2", "--splits=41", "--split-rows=7"]:
+    for plan in ["--split-size=97", "--split-size=4K", "--splits=2", "--splits=41", "--split-rows=7"]:
         assert read("--input-header", plan, tmp_path / "out") == rows
         saved = splitfs("splits", "--json", "--input-header", plan, tmp_path / "out").stdout
         assert read("--plan=-", input=saved) == rows

@@ -7,6 +7,7 @@ mod limits;
 mod mount;
 mod plans;
 mod refusals;
+mod releases;
 mod support;
 mod text_dialects;
 mod text_evidence;
