@@ -148,7 +148,7 @@ test_merging_and_keys_do_not_widen_rows() {
 test_text_stays_hidden() {
     local view
     printf '%s\n' 'secret title' 'name,pin,city' 'ann,secret1,"Oslo"' 'bob,secret2,Rome,secret3' >people.csv
-    mount_table --skip-lines 1 --input-header --columns name,city people.csv mnt
+    mount_table --skip-lines 1 --input-header --ragged --columns name,city people.csv mnt
     for view in @columns+{pin,\$1,\$3} @format+csv/@columns+pin; do refused "$view" 'left out'; done
     for view in @format+raw @format+tsv/@format+raw @columns+name/@format+raw; do refused "$view" raw; done
     for view in @{delimiter+';',quote+none,skip-lines+0,no-input-header,input-header,record-delimiter+x,encoding+none,kind+text}; do
