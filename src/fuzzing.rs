@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use crate::error::{Error, Result};
-use crate::row::{self, Column};
+use crate::source::zebra::storage::Storage;
+use crate::value::{self, Column};
 use crate::view::saved::Line;
 use crate::view::{Options, View};
-use crate::zebra::storage::Storage;
 
 /// Parses a schema, and gives its columns and its canonical form.
 pub fn schema(text: &str) -> Result<(Vec<Column>, String)> {
-    let columns = row::parse_schema(text)?;
-    let canonical = row::schema_text(&columns);
+    let columns = value::parse_schema(text)?;
+    let canonical = value::schema_text(&columns);
     Ok((columns, canonical))
 }
 
@@ -41,6 +41,6 @@ pub fn open_plan_line(line: &str, options: &Options) -> Result<View> {
 /// The faults that `verify` finds.
 pub fn verify(source: &Path, options: &Options) -> Result<Vec<Error>> {
     let mut faults = Vec::new();
-    crate::verify::verify(&[source.to_owned()], &options.source, &mut |fault| faults.push(fault.error))?;
+    crate::view::verify::verify(&[source.to_owned()], &options.source, &mut |fault| faults.push(fault.error))?;
     Ok(faults)
 }

@@ -32,37 +32,27 @@ pub mod cli;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 
-mod access;
 mod cache;
 mod codec;
+mod engine;
 mod error;
-mod file;
-mod fs;
+mod format;
 mod import;
-mod jsonl;
-mod kv;
+mod io;
 mod limits;
-mod mounts;
-mod output_file;
-mod pool;
-mod records;
-mod render;
-mod row;
+mod mount;
+mod output;
+mod plan;
+mod scan;
 mod simd;
-mod split;
-mod stats;
-mod store;
-mod text;
-mod tfile;
-mod verify;
+mod source;
+mod sys;
+mod value;
 mod view;
-mod workers;
-mod yarn;
-mod zebra;
 
 pub use error::{Error, ErrorKind, Result};
-pub use row::{Column, Entries, Items, Type, Value};
-pub use split::Location;
+pub use plan::Location;
+pub use value::{Column, Entries, Items, Type, Value};
 pub use view::{Options, View};
 
 /// Sets how much memory all views together may hold for blocks and buffers: at least 16 MiB, and by default the
@@ -71,5 +61,5 @@ pub use view::{Options, View};
 /// Returns false, and changes nothing, once a view has been opened.
 #[must_use]
 pub fn set_memory_budget(bytes: usize) -> bool {
-    pool::set_budget(bytes)
+    engine::set_budget(bytes)
 }

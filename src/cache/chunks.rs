@@ -9,9 +9,8 @@ use std::sync::Arc;
 use lru::LruCache;
 use parking_lot::Mutex;
 
+use crate::engine::{Frames, stats};
 use crate::error::Result;
-use crate::pool::Frames;
-use crate::stats;
 
 /// A count of uses, which orders them.
 pub(super) type Tick = u64;

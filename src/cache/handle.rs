@@ -9,11 +9,10 @@ use parking_lot::Mutex;
 use super::CachedView;
 use super::chunks::Waiter;
 use super::layout::{Layout, Parts, checksum};
+use crate::engine::{Buffer, Frames, workers};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::file::SourceFile;
-use crate::pool::{Buffer, Frames};
-use crate::split::{Extent, Piece, Span};
-use crate::workers;
+use crate::io::file::SourceFile;
+use crate::source::{Extent, Piece, Span};
 
 /// The kernel sends a sequential reader's requests ahead and a little out of order.
 const NEARBY: u64 = 4 << 20;

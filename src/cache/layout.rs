@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::split::{Extent, Known, Span};
+use crate::source::{Extent, Known, Span};
 
 /// A split after its header, as parts end to end.
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,13 +20,12 @@ use self::chunks::{Chunks, Tick};
 pub(crate) use self::handle::Handle;
 use self::layout::Layout;
 use self::saved::Saved;
+use crate::engine::{self, Turns, stats, workers};
 use crate::error::{Error, ErrorKind, Result};
-use crate::file::unique_id;
-use crate::pool::{self, Turns};
-use crate::split::Piece;
-use crate::store::Store;
+use crate::io::file::unique_id;
+use crate::io::store::Store;
+use crate::source::Piece;
 use crate::view::View;
-use crate::{stats, workers};
 
 /// How long a failure that may pass stands before the split is tried again.
 pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -41,7 +40,7 @@ pub(crate) struct Cache {
 impl Cache {
     /// `keeps_text` is false for those who want only sizes.
     pub(crate) fn new(view: &View, store: Option<Store>, keeps_text: bool) -> Arc<Self> {
-        let budget = pool::budget();
+        let budget = engine::budget();
         // A scan of text holds a few buffers and no block, and a compressed stream uses only one core.
         let streams = if view.source().numbers_rows() { 0 } else { (2 * budget.threads).min(budget.total >> 24) };
         let chunks = Chunks::new(if keeps_text { budget.text } else { 0 });

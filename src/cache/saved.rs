@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use xxhash_rust::xxh3::Xxh3;
 
 use super::layout::Layout;
-use crate::store::Store;
+use crate::io::store::Store;
 use crate::view::View;
 
 /// Raise this with any change to the bytes that a view gives, or to what a span means.

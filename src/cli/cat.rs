@@ -6,11 +6,12 @@ use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use super::common::{self, Memory};
+use crate::engine::stats;
 use crate::error::{Context, Error, Result, ensure};
-use crate::row::Column;
+use crate::io::file;
+use crate::value::Column;
 use crate::view::saved::Line;
 use crate::view::{Options, View};
-use crate::{file, stats};
 
 #[derive(clap::Args)]
 pub(super) struct Args {

@@ -7,10 +7,11 @@ use std::path::PathBuf;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::engine;
 use crate::error::{Context, Result};
-use crate::store::Store;
+use crate::io::file;
+use crate::io::store::Store;
 use crate::view::options::parse_size;
-use crate::{file, pool};
 
 #[derive(clap::Args)]
 pub(super) struct Memory {
@@ -20,15 +21,15 @@ pub(super) struct Memory {
 }
 
 fn parse_memory(text: &str) -> Result<usize, String> {
-    let bytes = usize::try_from(parse_size(text)?).ok().filter(|bytes| *bytes >= pool::SMALLEST_BUDGET);
-    bytes.ok_or_else(|| format!("it must be at least {}", HumanBytes(pool::SMALLEST_BUDGET as u64)))
+    let bytes = usize::try_from(parse_size(text)?).ok().filter(|bytes| *bytes >= engine::SMALLEST_BUDGET);
+    bytes.ok_or_else(|| format!("it must be at least {}", HumanBytes(engine::SMALLEST_BUDGET as u64)))
 }
 
 impl Memory {
     /// Must come before anything is read.
     pub(super) fn apply(&self) {
-        self.memory.map(pool::set_budget);
-        pool::tune_allocator();
+        self.memory.map(engine::set_budget);
+        engine::tune_allocator();
     }
 }
 

@@ -1,7 +1,7 @@
 //! A view's columns in DuckDB's SQL, so that DuckDB need not guess their types.
 
-use crate::render::{BytesAs, Format};
-use crate::row::{Column, Type};
+use crate::output::text::{BytesAs, Format};
+use crate::value::{Column, Type};
 use crate::view::options::RowOptions;
 
 /// The `columns=` argument of `read_json` or `read_csv`.
@@ -114,7 +114,7 @@ fn identifier(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::row::parse_schema;
+    use crate::value::parse_schema;
 
     #[test]
     fn names_stay_text() {

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 
 use super::common::{self, Memory};
 use crate::error::{Error, Result};
+use crate::import::writer::{BlockSize, Sizes};
 use crate::import::{self, InputFormat, Progress, Request};
 use crate::view::Options;
 use crate::view::options::parse_size;
-use crate::zebra::writer::{BlockSize, Sizes};
 
 /// Shows the VIEW options as they apply to an import. Those that do not are still parsed, to be refused with a reason.
 fn as_input(option: clap::Arg) -> clap::Arg {

@@ -6,9 +6,9 @@ use indicatif::HumanBytes;
 
 use super::common::{self, CacheDir, Memory};
 use crate::cache::{Cache, CachedView};
+use crate::engine::workers;
 use crate::error::{Error, Result, ensure};
 use crate::view::{Options, View};
-use crate::workers;
 
 #[derive(clap::Args)]
 pub(super) struct Args {

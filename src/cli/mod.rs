@@ -20,8 +20,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::engine::workers;
 use crate::error::{ErrorKind, Result};
-use crate::{fs, workers};
 
 /// Mount a Zebra or text table, and read each of its record-based splits as a file
 #[derive(Parser)]
@@ -73,7 +73,7 @@ fn run(cli: Cli, arguments: &[OsString]) -> Result<()> {
     match cli.command {
         Command::Mount(args) => mount::run(&args.with_option_list(arguments)?),
         Command::Unmount { mountpoint } => {
-            if !fs::unmount(&mountpoint)? {
+            if !crate::mount::unmount(&mountpoint)? {
                 log::warn!(
                     "{} was in use; it is unmounted, and its daemon ends with its last reader",
                     mountpoint.display()

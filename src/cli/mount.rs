@@ -10,8 +10,8 @@ use super::logging::{self, Destination};
 use super::{Cli, Command, mount_options};
 use crate::cache::{Cache, CachedView};
 use crate::error::{Context, Error, Result, ensure};
+use crate::io::file;
 use crate::view::{Options, View};
-use crate::{file, fs};
 
 #[derive(clap::Args)]
 #[command(override_usage = "splitfs mount [OPTIONS] <SOURCE>... <MOUNTPOINT>")]
@@ -75,14 +75,14 @@ pub(super) fn run(args: &Args) -> Result<()> {
     };
     let sources = sources.iter().map(|source| lasting_path(source)).collect::<Result<Vec<_>>>()?;
     let log_file = args.log_file.as_deref().map(logging::open_file).transpose()?;
-    let caller = (!args.foreground).then(|| fs::detach(log_file.as_ref())).transpose()?;
+    let caller = (!args.foreground).then(|| crate::mount::detach(log_file.as_ref())).transpose()?;
     args.memory.apply();
-    let mount = fs::Mount::prepare(mountpoint, &sources)?;
+    let mount = crate::mount::Mount::prepare(mountpoint, &sources)?;
     let view = View::open_for(&sources, &args.view, true)?;
     let cache = Cache::new(&view, if args.no_cache { None } else { args.cache_dir.store()? }, true);
     mount.serve(CachedView::new(view, &cache), args.allow_other, || {
         let default = if args.foreground { Destination::Stderr } else { Destination::Syslog };
         log_file.map_or(default, Destination::File).choose();
-        caller.map_or(Ok(()), fs::Caller::release)
+        caller.map_or(Ok(()), crate::mount::Caller::release)
     })
 }

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::common::{self, Memory};
 use crate::error::{Printable, Result, ensure};
-use crate::split::Fault;
+use crate::source::Fault;
 use crate::view::options::SourceOptions;
 
 #[derive(clap::Args)]
@@ -47,7 +47,7 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let bar = common::progress(None, "verifying, {elapsed}");
     bar.enable_steady_tick(Duration::from_millis(200));
     let (mut count, mut first, mut printed) = (0, None, Ok(()));
-    crate::verify::verify(&args.sources, &args.source, &mut |fault| {
+    crate::view::verify::verify(&args.sources, &args.source, &mut |fault| {
         count += 1;
         printed = printed
             .clone()

@@ -18,10 +18,9 @@ use std::thread::{self, JoinHandle};
 use memchr::memmem::Finder;
 
 use super::{Decode, Position, hand_over};
+use crate::engine::{self, Buffer, block_cache, stats};
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
-use crate::file::SourceFile;
-use crate::pool::{self, Buffer, shelf};
-use crate::stats;
+use crate::io::file::SourceFile;
 
 const BLOCK_MARKER: u64 = 0x3141_5926_5359;
 const END_MARKER: u64 = 0x1772_4538_5090;
@@ -173,7 +172,7 @@ struct Block {
     bits: Range<u64>,
 }
 
-impl shelf::Item for Block {
+impl block_cache::Item for Block {
     fn weight(&self) -> usize {
         self.bytes.capacity()
     }
@@ -217,7 +216,7 @@ impl Block {
     }
 }
 
-fn key(file: &SourceFile, start: u64) -> shelf::Key {
+fn key(file: &SourceFile, start: u64) -> block_cache::Key {
     [file.id(), start, 0, 0]
 }
 
@@ -300,14 +299,16 @@ impl Bzip2 {
     fn decode_ahead(&mut self, start: u64) -> Option<()> {
         self.ahead.retain(|(bits, _)| bits.start >= start);
         let mut from = self.ahead.back().map_or(start, |(bits, _)| bits.end);
-        while self.ahead.len() <= pool::budget().threads {
+        while self.ahead.len() <= engine::budget().threads {
             let start = self.scanner.marker(from).ok()?.filter(|start| start / 8 < self.horizon)?;
             from = start + 1;
             if self.scanner.bits(start, MARKER_BITS).ok()? != Some(BLOCK_MARKER) {
                 continue;
             }
             from = self.scanner.marker(start + MARKER_BITS + CRC_BITS + 1).ok()??;
-            let shelf::Lookup::Missing(claim) = shelf::lookup::<Block>(key(&self.scanner.file, start), 1 << 20) else {
+            let block_cache::Lookup::Missing(claim) =
+                block_cache::lookup::<Block>(key(&self.scanner.file, start), 1 << 20)
+            else {
                 return None;
             };
             let (range, stream) = (start..from, self.scanner.as_stream(&(start..from)));
@@ -322,10 +323,10 @@ impl Bzip2 {
         let file = Arc::clone(&self.scanner.file);
         let Some(start) = self.next else { return Ok(false) };
         if let Some(finished) = self.current.take().filter(|_| start / 8 < self.horizon) {
-            shelf::remove::<Block>(key(&file, finished.bits.start));
+            block_cache::remove::<Block>(key(&file, finished.bits.start));
         }
         self.decode_ahead(start);
-        let block = shelf::get(key(&file, start), 1 << 20, || Block::find_and_decode(&file, start))
+        let block = block_cache::get(key(&file, start), 1 << 20, || Block::find_and_decode(&file, start))
             .within(|| format!("the bzip2 block at byte {}", start / 8))?;
         let mut crc = self.crc.map(|crc| crc.rotate_left(1) ^ block.crc);
         self.next = self.scanner.block_from(block.bits.end, |stored| {

@@ -7,9 +7,8 @@ use sirocco::Format;
 use sirocco::inflate::{self, Decoder};
 
 use super::{Decode, Input, Plain, Position, hand_over};
+use crate::engine::{Buffer, stats};
 use crate::error::{Error, Result, ensure};
-use crate::pool::Buffer;
-use crate::stats;
 
 /// The history that deflate can refer to.
 const HISTORY: usize = 32 << 10;

@@ -6,9 +6,9 @@
 //! ```
 
 use super::{Decode, Input, Plain, Position, hand_over};
+use crate::engine::{Buffer, stats};
 use crate::error::{Error, Result, ensure};
-use crate::pool::Buffer;
-use crate::{limits, stats};
+use crate::limits;
 
 /// LZO1X spends at least one byte on every 255 of a match.
 const GREATEST_RATIO: usize = 256;

@@ -18,9 +18,9 @@ pub(crate) use self::lzo::Lzo;
 pub(crate) use self::stream::Stream;
 pub(crate) use self::transcode::{Transcode, transcode};
 pub(crate) use self::zstd::{Zstd, zstd_has_checksums};
+use crate::engine::Buffer;
 use crate::error::Result;
-use crate::file::SourceFile;
-use crate::pool::Buffer;
+use crate::io::file::SourceFile;
 
 /// A place in decoded data, in the order of the data.
 ///

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Decode, Position};
+use crate::engine::block_cache;
 use crate::error::{Error, ErrorKind, Result};
-use crate::file::unique_id;
-use crate::pool::shelf;
+use crate::io::file::unique_id;
 
 /// Snapshots thin out to this many for each doubling of the offset, so their memory grows as its logarithm.
 const SNAPSHOTS_PER_DOUBLING: u64 = 32;
@@ -20,7 +20,7 @@ const PARKED: usize = 16;
 
 struct Bookmark(Mutex<Option<Box<dyn Decode>>>);
 
-impl shelf::Item for Bookmark {
+impl block_cache::Item for Bookmark {
     fn weight(&self) -> usize {
         self.0.lock().as_ref().map_or(0, |decoder| decoder.weight())
     }
@@ -69,7 +69,7 @@ impl Stream {
         Ok(decoder)
     }
 
-    fn key(&self, (offset, mark): (u64, Mark)) -> shelf::Key {
+    fn key(&self, (offset, mark): (u64, Mark)) -> block_cache::Key {
         [self.id, offset, mark as u64, 0]
     }
 
@@ -78,8 +78,10 @@ impl Stream {
         loop {
             let mark = *marks.range(..=(offset, Mark::Parked)).next_back()?;
             let decoder = match mark.1 {
-                Mark::Snapshot => shelf::find::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().as_ref()?.fork()),
-                Mark::Parked => shelf::remove::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().take()),
+                Mark::Snapshot => {
+                    block_cache::find::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().as_ref()?.fork())
+                }
+                Mark::Parked => block_cache::remove::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().take()),
             };
             if decoder.is_none() || mark.1 == Mark::Parked {
                 marks.remove(&mark);
@@ -96,10 +98,10 @@ impl Stream {
         let parked: Vec<_> = marks.iter().copied().filter(|mark| mark.1 == Mark::Parked).collect();
         if kind == Mark::Parked && parked.len() >= PARKED {
             marks.remove(&parked[0]);
-            shelf::remove::<Bookmark>(self.key(parked[0]));
+            block_cache::remove::<Bookmark>(self.key(parked[0]));
         }
         marks.insert(mark);
-        shelf::put(self.key(mark), Bookmark(Mutex::new(Some(decoder))));
+        block_cache::put(self.key(mark), Bookmark(Mutex::new(Some(decoder))));
     }
 
     fn next_snapshot(&self, after: u64) -> u64 {

@@ -3,8 +3,8 @@
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 use super::{Decode, Position, hand_over};
+use crate::engine::Buffer;
 use crate::error::{Error, Result};
-use crate::pool::Buffer;
 
 const STEP: usize = 64 << 10;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use zstd::zstd_safe::{self, DCtx, DParameter, InBuffer, OutBuffer};
 
 use super::{Decode, Input, Plain, Position};
+use crate::engine::{self, stats};
 use crate::error::{Error, Result, ensure};
-use crate::file::SourceFile;
-use crate::{pool, stats};
+use crate::io::file::SourceFile;
 
 /// A window up to this size, which is what `zstd -d` takes unasked, is not counted against the memory budget.
 const FREE_WINDOW: u64 = 128 << 20;
@@ -43,7 +43,7 @@ impl FrameHeader {
     fn check_window(&self) -> Result<()> {
         let mib = self.window.div_ceil(1 << 20);
         ensure!(
-            self.window <= FREE_WINDOW.max(pool::budget().total as u64),
+            self.window <= FREE_WINDOW.max(engine::budget().total as u64),
             "it was compressed with a window of {mib} MiB, which must fit in memory; use --memory {mib}M or more"
         );
         Ok(())

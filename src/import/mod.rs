@@ -3,29 +3,29 @@
 //! Every core takes pieces of the source, checks their values and divides them among the column groups. The rows
 //! then go to the writer in order, through a sort if one is asked for. The table appears whole or not at all.
 
-mod divide;
-mod fit;
+mod groups;
 mod permissions;
 mod schema;
 mod sort;
 mod source;
 mod staging;
+pub(crate) mod writer;
 
 use std::path::PathBuf;
 
-use self::divide::{Divided, Divider};
+use self::groups::{Divided, Divider};
 use self::permissions::Permissions;
 use self::sort::Sorter;
 use self::source::Source;
 use self::staging::Staging;
 pub(crate) use self::staging::clean_up_on_signals;
+use crate::engine::{Buffer, workers};
 use crate::error::{Context, Error, Result};
-use crate::pool::Buffer;
-use crate::row::{Batch, Sink, datum};
+use crate::import::writer::rows::Cells;
+use crate::import::writer::{Design, OPEN_GROUPS, Sizes, write_table};
+use crate::value::coerce::{self, json};
+use crate::value::{Batch, Sink, datum};
 use crate::view::Options;
-use crate::zebra::writer::rows::Cells;
-use crate::zebra::writer::{Design, OPEN_GROUPS, Sizes, write_table};
-use crate::{jsonl, workers};
 
 /// Most pieces are less than this when they are divided.
 const PIECE_BYTES: usize = 768 << 10;
@@ -74,7 +74,7 @@ pub(crate) enum Progress {
 /// Divides the rows of one piece.
 struct Dividing<'a> {
     divider: &'a Divider<'a>,
-    json: Option<(&'a jsonl::Format, jsonl::Parser)>,
+    json: Option<(&'a json::Format, json::Parser)>,
     divided: Divided,
 }
 
@@ -85,7 +85,7 @@ impl Sink for Dividing<'_> {
         };
         batch.for_each_row(|_, line| {
             let Some(row) = format.parse(&line[0][datum::HEADER..], parser)? else { return Ok(()) };
-            let members = fit::members(row)?;
+            let members = coerce::members(row)?;
             let mut values = Vec::with_capacity(members.len());
             for value in members {
                 values.push(value?);
@@ -117,7 +117,7 @@ fn read(source: &Source, design: &Design, mut deliver: impl FnMut(Buffer, u64) -
     let splits = (0..view.split_count()).map(|number| view.split(number));
     let pieces = splits.flat_map(|split| view.reader().pieces(split).map(move |piece| Ok((split, piece?))));
     let divide = |(split, piece)| {
-        let json = source.json.as_ref().map(|format| (format, jsonl::Parser::default()));
+        let json = source.json.as_ref().map(|format| (format, json::Parser::default()));
         let mut sink = Dividing { divider: &divider, json, divided: Divided::with_capacity(PIECE_BYTES) };
         view.reader().scan(split, piece, &mut sink)?;
         let Divided { rows, count, .. } = sink.divided;

@@ -7,11 +7,12 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use super::staging::Staging;
-use crate::access::{Readers, Requirements};
 use crate::error::{Context, Error, Result};
-use crate::zebra::storage::GroupPlan;
-use crate::zebra::writer::Design;
-use crate::{file, mounts, output_file};
+use crate::import::writer::Design;
+use crate::io::access::{Readers, Requirements};
+use crate::io::{file, output_file};
+use crate::source::zebra::storage::GroupPlan;
+use crate::sys::mounts;
 
 /// The owners of a directory and its files, and the mode of the files.
 #[derive(Clone, Copy)]

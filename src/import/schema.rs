@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::error::{Error, Result};
-use crate::row::{Column, Type, parse_schema, schema_text};
-use crate::zebra::hint::{Clause, Item, parse_hint};
-use crate::zebra::writer::{check_schema, fault_in_name};
+use crate::import::writer::{check_schema, fault_in_name};
+use crate::source::zebra::hint::{Clause, Item, parse_hint};
+use crate::value::{Column, Type, parse_schema, schema_text};
 
 fn is_unnamed(name: &str) -> bool {
     name.is_empty() || name.strip_prefix('$').is_some_and(|number| number.parse::<usize>().is_ok())

@@ -11,9 +11,9 @@ use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
+use crate::engine::{self, Buffer};
 use crate::error::{Context, Error, Result};
-use crate::pool::{self, Buffer};
-use crate::zebra::writer::rows::{Cell, Cells, key_of};
+use crate::import::writer::rows::{Cell, Cells, key_of};
 
 /// The most files of one length that are kept.
 const FAN_IN: usize = 32;
@@ -135,7 +135,7 @@ pub(super) struct Sorter<'a> {
 
 impl<'a> Sorter<'a> {
     pub(super) fn new(directory: &'a Path, table: &'a Path) -> Self {
-        Self { directory, table, runs: Vec::new(), held: 0, share: pool::budget().total / 8 * 3 }
+        Self { directory, table, runs: Vec::new(), held: 0, share: engine::budget().total / 8 * 3 }
     }
 
     fn blame(&self, error: io::Error) -> Error {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use super::{InputFormat, Request, schema};
 use crate::error::{Context, Error, Result};
-use crate::jsonl;
-use crate::render::{BytesAs, Format};
-use crate::row::{Column, Entry, Type};
-use crate::split::Source as _;
-use crate::text::{Input, Text};
+use crate::output::text::{BytesAs, Format};
+use crate::scan::Entry;
+use crate::source::Source as _;
+use crate::source::text::{Input, Text};
+use crate::value::coerce::json;
+use crate::value::{Column, Type};
 use crate::view::open::Listing;
 use crate::view::options::Kind;
 use crate::view::{Options, View};
@@ -23,7 +24,7 @@ pub(super) struct Source {
     /// For each of them, its position in a row.
     pub(super) order: Vec<usize>,
     /// If it is there, the view's rows are lines for it to read.
-    pub(super) json: Option<jsonl::Format>,
+    pub(super) json: Option<json::Format>,
 }
 
 /// Fails for the first of `options` that is given.
@@ -68,7 +69,7 @@ struct Opening {
 }
 
 impl Opening {
-    fn view(&mut self, kind: Kind, source: Arc<dyn crate::split::Source>, format: Format) -> Result<View> {
+    fn view(&mut self, kind: Kind, source: Arc<dyn crate::source::Source>, format: Format) -> Result<View> {
         self.options.rows.format = Some(format);
         View::of_source(self.roots.clone(), kind, source, &self.options, false)
     }
@@ -146,7 +147,7 @@ impl Opening {
         for (column, at) in columns.iter().zip(&order) {
             keys[*at].ty = column.ty.clone();
         }
-        let json = jsonl::Format::new(&keys, chosen.is_some(), self.options.rows.bytes.take() != Some(BytesAs::Text));
+        let json = json::Format::new(&keys, chosen.is_some(), self.options.rows.bytes.take() != Some(BytesAs::Text));
         Ok(Source { view: self.view(Kind::Text, Arc::new(text), Format::Raw)?, columns, order, json: Some(json) })
     }
 }

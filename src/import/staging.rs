@@ -20,9 +20,10 @@ use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
+use crate::engine::workers;
 use crate::error::{Context, Error, Result};
-use crate::output_file::{self, OutputFile};
-use crate::{file, workers};
+use crate::io::file;
+use crate::io::output_file::{self, OutputFile};
 
 const LOCK: &str = ".lock";
 const TABLE: &str = "table";
@@ -131,7 +132,7 @@ fn rename_if_absent(from: &Path, to: &Path, rename: impl Fn(&Path, &Path) -> io:
 
 fn exists_already(table: &Path) -> Error {
     Error::new(
-        crate::ErrorKind::Io(io::ErrorKind::AlreadyExists),
+        crate::error::ErrorKind::Io(io::ErrorKind::AlreadyExists),
         "it exists already, and import only makes new tables",
     )
     .within(table.display())

@@ -6,6 +6,7 @@ pub(crate) mod open;
 pub(crate) mod options;
 mod output;
 pub(crate) mod saved;
+pub(crate) mod verify;
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -17,10 +18,12 @@ use self::open::Listing;
 pub use self::options::Options;
 use self::options::{Kind, RowOptions};
 use crate::error::{Error, Result};
-use crate::file::SourceFile;
-use crate::render::{Format, Renderer};
-use crate::row::{Column, Entry};
-use crate::split::{Counted, Cut, Location, PlanRequest, RawDialect, Reader, Request, Source, Split};
+use crate::io::file::SourceFile;
+use crate::output::text::{Format, Renderer};
+use crate::plan::{Cut, Location, PlanRequest, Split};
+use crate::scan::Entry;
+use crate::source::{Counted, RawDialect, Reader, Request, Source};
+use crate::value::Column;
 
 /// The splits of a view.
 #[derive(Clone)]

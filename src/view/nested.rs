@@ -8,9 +8,9 @@ use std::sync::Arc;
 use super::options::{Options, PlanOptions, RowOptions, SourceOptions};
 use super::{Parts, Plan, View};
 use crate::error::{Error, Result};
-use crate::render::Format;
-use crate::row::Entry;
-use crate::split::PlanRequest;
+use crate::output::text::Format;
+use crate::plan::PlanRequest;
+use crate::scan::Entry;
 
 /// The option that a directory's name stands for, without its `@`.
 fn parse(name: &OsStr) -> Result<Options> {

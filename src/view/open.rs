@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::options::{Kind, Options, SourceOptions};
+use crate::engine::Buffer;
 use crate::error::{Context, Error, Result, ensure};
-use crate::file::{self, SourceFile};
-use crate::pool::Buffer;
-use crate::records::{self, Union};
-use crate::row::datum;
-use crate::split::{Fault, OnFault, Segment, Source};
-use crate::text::{self, Head, Input, Recognition, Text};
-use crate::tfile::{MAGIC, Records, TFile, ValueCursor};
-use crate::yarn::{self, Yarn};
-use crate::{kv, zebra};
+use crate::format::tfile::{MAGIC, Records, TFile, ValueCursor};
+use crate::io::file::{self, SourceFile};
+use crate::plan::Segment;
+use crate::source::records::{self, Union};
+use crate::source::text::{self, Head, Input, Recognition, Text};
+use crate::source::yarn::{self, Yarn};
+use crate::source::{Fault, OnFault, Source, tfile, zebra};
+use crate::value::datum;
 
 /// Sources of one kind, with their files.
 pub(crate) struct Listing {
@@ -217,11 +217,11 @@ impl Listing {
             }
             Kind::Tfile => {
                 for file in &files {
-                    kv::open(file)
+                    tfile::open(file)
                         .map(|table| tables.push(table))
                         .or_else(|error| on_fault(Fault::new(file.path(), error)))?;
                 }
-                Union::new(kv::KIND, tables)?
+                Union::new(tfile::KIND, tables)?
             }
         })
     }
@@ -236,7 +236,7 @@ pub(super) fn restore(
 ) -> Result<Arc<dyn Source>> {
     Ok(match kind {
         Kind::Zebra => records::restore(zebra::KIND, pin, segments, zebra::reopen)?,
-        Kind::Tfile => records::restore(kv::KIND, pin, segments, kv::reopen)?,
+        Kind::Tfile => records::restore(tfile::KIND, pin, segments, tfile::reopen)?,
         Kind::Text => Arc::new(text::restore(pin, segments, source.text()?, source.recognition(), rows.header)?),
         Kind::Yarn => Arc::new(Yarn::restore(pin, segments)?),
     })

@@ -8,9 +8,9 @@ use clap::{Args, Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::render::{Added, BytesAs, Format};
-use crate::split::{Cut, PlanRequest};
-use crate::text::{Charset, Recognition, TextOptions};
+use crate::output::text::{Added, BytesAs, Format};
+use crate::plan::{Cut, PlanRequest};
+use crate::source::text::{Charset, Recognition, TextOptions};
 
 const DEFAULT_SPLIT_SIZE: u64 = 64 << 20;
 

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::sync::Arc;
 
 use super::View;
+use crate::engine::{Buffer, stats, workers};
 use crate::error::{Context, Error, Result};
-use crate::pool::Buffer;
-use crate::render::{Format, Prefix};
-use crate::row::{Batch, Sink, Value};
-use crate::split::{Known, Piece, Segment, Split};
-use crate::{stats, workers};
+use crate::output::text::{Format, Prefix};
+use crate::plan::{Segment, Split};
+use crate::source::{Known, Piece};
+use crate::value::{Batch, Sink, Value};
 
 /// Most pieces render to less than this.
 const PIECE_TEXT: usize = 768 << 10;

@@ -12,7 +12,7 @@ use serde_json::Value;
 use super::options::{Kind, Options, SourceOptions};
 use super::{Parts, Plan, View, open};
 use crate::error::{Context, Error, Result, ensure};
-use crate::split::{Segment, Split};
+use crate::plan::{Segment, Split};
 
 /// Version 2 added the dialect of text, and made `delimiter` a list of bytes.
 const VERSION: u32 = 2;

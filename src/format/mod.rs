@@ -1,0 +1,3 @@
+//! Containers, whatever their records mean.
+
+pub(crate) mod tfile;

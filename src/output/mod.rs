@@ -1,0 +1,3 @@
+//! Rows as the bytes of a file.
+
+pub(crate) mod text;

@@ -1,0 +1,108 @@
+//! Getting the pages that hold some rows of a part.
+//!
+//! Groups do not end their blocks at the same rows, and a block is many pieces long. So workers on neighbouring
+//! pieces share pages through the shelf, and one that would wait for a page inflates a later one instead.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Layout;
+use crate::engine::{self, workers};
+use crate::error::Result;
+use crate::format::tfile::{Page, PageRef, TFile};
+
+/// Less than this is not worth a second thread.
+const SMALL: usize = 256 << 10;
+
+/// Records for which every file has one page.
+pub(super) struct Window {
+    pub(super) records: Range<u64>,
+    /// Their values are tuples.
+    pub(super) pages: Vec<Arc<Page>>,
+}
+
+pub(super) struct Loader<'a> {
+    /// The part, in each group that is needed.
+    pub(super) tfiles: Vec<TFile>,
+    pub(super) layout: &'a dyn Layout,
+    /// The memory that one page may take.
+    pub(super) page_limit: usize,
+}
+
+impl Loader<'_> {
+    /// Pages that have been checked. Other workers want the records up to `horizon` next.
+    pub(super) fn pages(&self, records: Range<u64>, horizon: u64) -> Result<Vec<Window>> {
+        self.windows(
+            records,
+            |tfile, record| tfile.page_of(record, self.page_limit),
+            |wanted, _| self.load(wanted, horizon),
+        )
+    }
+
+    /// Only these records, decoded on all cores and [not checked](PageRef::excerpt).
+    pub(super) fn excerpts(&self, records: Range<u64>) -> Result<Vec<Window>> {
+        self.windows(records, TFile::block_of, |wanted, records| {
+            if wanted.iter().map(PageRef::weight).sum::<usize>() < SMALL {
+                return wanted.iter().map(PageRef::load).collect();
+            }
+            let mut slowest_first: Vec<_> = wanted.iter().enumerate().collect();
+            slowest_first.sort_by_key(|(_, page)| std::cmp::Reverse(page.bytes_before(records.end)));
+            let mut pages = vec![None; wanted.len()];
+            let excerpt = |(slot, page): (usize, &PageRef)| Ok((slot, page.excerpt(records.clone())?));
+            workers::ordered(slowest_first.into_iter().map(Ok), excerpt, |(slot, page)| {
+                pages[slot] = Some(page);
+                Ok(())
+            })?;
+            Ok(pages.into_iter().flatten().collect())
+        })
+    }
+
+    fn windows(
+        &self,
+        mut records: Range<u64>,
+        find: impl Fn(&TFile, u64) -> Result<PageRef>,
+        load: impl Fn(&[PageRef], &Range<u64>) -> Result<Vec<Arc<Page>>>,
+    ) -> Result<Vec<Window>> {
+        let mut windows = Vec::new();
+        while !records.is_empty() {
+            let wanted = self.tfiles.iter().map(|tfile| find(tfile, records.start)).collect::<Result<Vec<_>>>()?;
+            let window = records.start..wanted.iter().map(|page| page.records.end).fold(records.end, u64::min);
+            let mut pages = load(&wanted, &window)?;
+            for (page, wanted) in pages.iter_mut().zip(&wanted) {
+                wanted.used(page, window.end - window.start);
+                if let Some(tuples) = self.layout.tuples(page, window.clone()) {
+                    *page = Arc::new(tuples);
+                }
+            }
+            records.start = window.end;
+            windows.push(Window { records: window, pages });
+        }
+        Ok(windows)
+    }
+
+    /// Loads `wanted`, which has a page of each file.
+    fn load(&self, wanted: &[PageRef], horizon: u64) -> Result<Vec<Arc<Page>>> {
+        let mut pages = wanted.iter().map(PageRef::try_load).collect::<Result<Vec<_>>>()?;
+        let mut ends: Vec<u64> = wanted.iter().map(|page| page.records.end).collect();
+        let mut room = engine::budget().blocks_per_scan().saturating_sub(wanted.iter().map(PageRef::weight).sum());
+        // Going further ahead than the other workers can use would only touch more fresh memory.
+        for _ in 0..wanted.len().max(engine::budget().threads - 1) {
+            if pages.iter().all(Option::is_some) {
+                break;
+            }
+            // A failure ahead is for the piece that needs that page to report.
+            let soonest = (0..ends.len()).min_by_key(|slot| ends[*slot]).filter(|slot| ends[*slot] < horizon);
+            let ahead =
+                soonest.and_then(|slot| Some((slot, self.tfiles[slot].page_of(ends[slot], self.page_limit).ok()?)));
+            let Some((slot, ahead)) = ahead.filter(|(_, ahead)| ahead.weight() <= room && ahead.try_load().is_ok())
+            else {
+                break;
+            };
+            (ends[slot], room) = (ahead.records.end, room - ahead.weight());
+            for (page, wanted) in pages.iter_mut().zip(wanted).filter(|(page, _)| page.is_none()) {
+                *page = wanted.try_load()?;
+            }
+        }
+        pages.into_iter().zip(wanted).map(|(page, wanted)| page.map_or_else(|| wanted.load(), Ok)).collect()
+    }
+}

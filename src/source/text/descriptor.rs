@@ -1,0 +1,111 @@
+//! The part of a text source that one split needs, saved in its line of a plan.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::dialect::{Dialect, PigHints};
+use super::file::{Settings, TextFile};
+use super::signature::format_suffix;
+use super::table::Header;
+use super::{Head, Input, Recognition, Text, TextOptions};
+use crate::error::{Result, ensure};
+use crate::io::file::{JsonPath, SourceFile, Stamp};
+use crate::plan::{Segment, Split};
+use crate::value::{Column, Type};
+
+/// With its number in the sources.
+type PinnedFile = (JsonPath, Stamp, u64);
+
+#[derive(Serialize, Deserialize)]
+struct TextPin {
+    files: Vec<PinnedFile>,
+    schema_files: Vec<(JsonPath, Stamp)>,
+    /// Empty if they are the header's.
+    columns: Vec<Column>,
+    /// The names, the line, the delimiter's first byte and the origin.
+    header: Option<(Vec<String>, String, u8, String)>,
+    suffix: String,
+    /// Version 1 has none: each file had its own.
+    dialect: Option<Dialect>,
+    /// The table's first file with rows, if a reader who wants a header would have to look at it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    first_file: Option<PinnedFile>,
+}
+
+fn pinned(file: &TextFile) -> Option<PinnedFile> {
+    file.input.file().map(|source| (JsonPath::new(source.path()), source.stamp(), file.number))
+}
+
+pub(super) fn pin(text: &Text, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
+    let (mut files, mut segments) = (Vec::new(), Vec::new());
+    for segment in &split.segments {
+        let file = &text.files[segment.file];
+        segments.push(Segment { file: files.len(), exact: file.scanned_bounds(segment)?, ..segment.clone() });
+        files.extend(pinned(file));
+    }
+    let dialect = &text.settings.dialect;
+    let header = |Header { names, line, origin }| {
+        (names, String::from_utf8_lossy(&line).into_owned(), dialect.delimiter[0], origin)
+    };
+    let pin = TextPin {
+        files,
+        schema_files: text.schema_files.iter().map(|file| (JsonPath::new(file.path()), file.stamp())).collect(),
+        columns: if text.settings.has_schema { text.columns.clone() } else { Vec::new() },
+        header: text.header.clone().map(header),
+        suffix: text.suffix.to_owned(),
+        dialect: Some(dialect.clone()),
+        first_file: if text.header.is_none() { text.files.get(text.first_file()).and_then(pinned) } else { None },
+    };
+    Ok((serde_json::to_value(pin)?, segments))
+}
+
+/// The source that [`pin`] described. `shows_header` says that the view will start with the names of the columns.
+pub(crate) fn restore(
+    pin: serde_json::Value,
+    segments: &[Segment],
+    mut options: TextOptions,
+    mut recognition: Recognition,
+    shows_header: bool,
+) -> Result<Text> {
+    let mut pin: TextPin = serde_json::from_value(pin)?;
+    let fits = |segment: &Segment| segment.file < pin.files.len() && segment.bytes.is_some();
+    ensure!(segments.iter().all(fits), "a segment does not fit its file");
+    ensure!(pin.dialect.as_ref().is_none_or(|dialect| !dialect.delimiter.is_empty()), "its delimiter is empty");
+    let has_schema = !pin.columns.is_empty();
+    if pin.header.is_some() || shows_header && !has_schema && options.input_header.is_none() {
+        options.input_header = Some(true);
+    }
+    if pin.dialect.is_none() {
+        options = TextOptions { escape: Some(None), null: Some(Vec::new()), ragged: true, is_lenient: true, ..options };
+        recognition = Recognition::ByName;
+    }
+    if options.has_header() || shows_header && !has_schema {
+        pin.files.extend(pin.first_file);
+    }
+    let settings_of = |inputs: &[(u64, Input)]| -> Result<_> {
+        let dialect = match &pin.dialect {
+            Some(dialect) => dialect.clone(),
+            None => Dialect::find(inputs, &options, PigHints::default())?,
+        };
+        Ok(Arc::new(Settings { options: options.clone(), dialect, has_schema }))
+    };
+    let (mut files, mut inputs) = (Vec::new(), Vec::new());
+    for (path, stamp, number) in &pin.files {
+        let input = Input::new(&Head::read(SourceFile::stat_as_planned(path.to_path(), *stamp)?)?, recognition)?;
+        inputs.push((*number, input.clone()));
+        files.push(TextFile::new(*number, input, &settings_of(&inputs[inputs.len() - 1..])?));
+    }
+    let header = pin.header.map(|(names, line, _, origin)| Header { names, line: line.into_bytes(), origin });
+    let named = header.iter().flat_map(|header| &header.names).map(|name| Column::new(name, Type::String));
+    let schema_files = pin.schema_files.iter().map(|(path, stamp)| SourceFile::stat_as_planned(path.to_path(), *stamp));
+    let text = Text {
+        files,
+        settings: settings_of(&inputs)?,
+        columns: if has_schema { pin.columns } else { named.collect() },
+        header,
+        schema_files: schema_files.collect::<Result<_>>()?,
+        suffix: format_suffix(&pin.suffix),
+    };
+    text.with_header_read()
+}

@@ -1,0 +1,16 @@
+//! Schemas and rows, whatever their source.
+//!
+//! Every source hands over its values in one encoding, Pig's binary [`datum`]s. Zebra stores rows that way, so its
+//! values go from block to output without being copied or decoded in between, and every consumer is written once.
+
+mod batch;
+pub(crate) mod coerce;
+pub(crate) mod datum;
+mod decoded;
+mod schema;
+pub(crate) mod syntax;
+
+pub(crate) use batch::{Batch, Origin, PackedPlace, Place, Run, Sink};
+pub use decoded::{Entries, Items, Value};
+pub use schema::{Column, Type};
+pub(crate) use schema::{parse_schema, schema_text};
