@@ -59,7 +59,7 @@ fn find_markers(bytes: &[u8]) -> Vec<u64> {
 }
 
 /// Finds markers in a file, reading forwards. Offsets are in bits from the file's start.
-struct Scanner {
+struct MarkerFinder {
     file: Arc<SourceFile>,
     /// File offset of `bytes`.
     base: u64,
@@ -67,7 +67,7 @@ struct Scanner {
     markers: Vec<u64>,
 }
 
-impl Scanner {
+impl MarkerFinder {
     const STEP: u64 = 256 << 10;
 
     fn new(file: &Arc<SourceFile>, base: u64) -> Self {
@@ -166,19 +166,19 @@ impl Scanner {
     }
 }
 
-struct Block {
+struct DecodedBlock {
     bytes: Buffer,
     crc: u32,
     bits: Range<u64>,
 }
 
-impl block_cache::Item for Block {
+impl block_cache::Item for DecodedBlock {
     fn weight(&self) -> usize {
         self.bytes.capacity()
     }
 }
 
-impl Block {
+impl DecodedBlock {
     fn decode(stream: &[u8], range: Range<u64>) -> Result<Self> {
         let mut decoder = bzip2::Decompress::new(false);
         let mut bytes = Buffer::with_capacity(1 << 20);
@@ -201,13 +201,13 @@ impl Block {
 
     /// The block at `start`, trying each marker that could be its end.
     fn find_and_decode(file: &Arc<SourceFile>, start: u64) -> Result<Self> {
-        let mut scanner = Scanner::new(file, start / 8);
+        let mut finder = MarkerFinder::new(file, start / 8);
         let mut outcome = Err(Error::data("it is cut short, or the marker after it is damaged"));
         let mut end = start + MARKER_BITS + CRC_BITS;
         for _ in 0..=FALSE_MARKERS {
-            let Some(marker) = scanner.marker(end + 1)? else { break };
+            let Some(marker) = finder.marker(end + 1)? else { break };
             end = marker;
-            outcome = Self::decode(&scanner.as_stream(&(start..end)), start..end);
+            outcome = Self::decode(&finder.as_stream(&(start..end)), start..end);
             if outcome.is_ok() {
                 break;
             }
@@ -225,11 +225,11 @@ fn key(file: &SourceFile, start: u64) -> block_cache::Key {
 /// A block's [`Position::block`] is the offset of the byte that holds its marker's first bit, but 0 for the file's
 /// first block. Those are the bytes by which Hadoop gives blocks to splits.
 pub(crate) struct Bzip2 {
-    scanner: Scanner,
+    finder: MarkerFinder,
     /// The first block's marker, if reading began at the file's start.
     first: Option<u64>,
     next: Option<u64>,
-    current: Option<Arc<Block>>,
+    current: Option<Arc<DecodedBlock>>,
     position: Position,
     /// The stream's running CRC, once reading has passed a stream's start.
     crc: Option<u32>,
@@ -243,7 +243,7 @@ impl Bzip2 {
     /// Starts at `from`, or at the first block after it. `horizon` is about where reading will stop.
     pub(crate) fn open(file: &Arc<SourceFile>, from: Position, horizon: Position) -> Result<Self> {
         let mut this = Self {
-            scanner: Scanner::new(file, 0),
+            finder: MarkerFinder::new(file, 0),
             first: None,
             next: None,
             current: None,
@@ -252,8 +252,8 @@ impl Bzip2 {
             ahead: VecDeque::new(),
             horizon: horizon.block,
         };
-        let start = this.scanner.stream_start(0)?;
-        this.first = this.scanner.block_from(start, |_| Ok(()))?;
+        let start = this.finder.stream_start(0)?;
+        this.first = this.finder.block_from(start, |_| Ok(()))?;
         if from.block == 0 {
             (this.next, this.crc) = (this.first, Some(0));
         } else if let Some(first) = this.first {
@@ -274,14 +274,14 @@ impl Bzip2 {
         Ok(this)
     }
 
-    /// Moves the scanner to the last block marker before `bit`.
+    /// Moves the finder to the last block marker before `bit`.
     fn last_block_before(&mut self, bit: u64) -> Result<Option<u64>> {
-        let mut reach = Scanner::STEP;
+        let mut reach = MarkerFinder::STEP;
         loop {
             let base = (bit / 8).saturating_sub(reach);
-            self.scanner = Scanner::new(&self.scanner.file, base);
-            self.scanner.bits(bit, MARKER_BITS)?;
-            let Scanner { markers, bytes, .. } = &self.scanner;
+            self.finder = MarkerFinder::new(&self.finder.file, base);
+            self.finder.bits(bit, MARKER_BITS)?;
+            let MarkerFinder { markers, bytes, .. } = &self.finder;
             let is_block = |at: &u64| *at < bit && bits(bytes, at - base * 8, MARKER_BITS) == BLOCK_MARKER;
             if let Some(found) = markers.iter().copied().rfind(is_block) {
                 return Ok(Some(found));
@@ -300,19 +300,19 @@ impl Bzip2 {
         self.ahead.retain(|(bits, _)| bits.start >= start);
         let mut from = self.ahead.back().map_or(start, |(bits, _)| bits.end);
         while self.ahead.len() <= engine::budget().threads {
-            let start = self.scanner.marker(from).ok()?.filter(|start| start / 8 < self.horizon)?;
+            let start = self.finder.marker(from).ok()?.filter(|start| start / 8 < self.horizon)?;
             from = start + 1;
-            if self.scanner.bits(start, MARKER_BITS).ok()? != Some(BLOCK_MARKER) {
+            if self.finder.bits(start, MARKER_BITS).ok()? != Some(BLOCK_MARKER) {
                 continue;
             }
-            from = self.scanner.marker(start + MARKER_BITS + CRC_BITS + 1).ok()??;
+            from = self.finder.marker(start + MARKER_BITS + CRC_BITS + 1).ok()??;
             let block_cache::Lookup::Missing(claim) =
-                block_cache::lookup::<Block>(key(&self.scanner.file, start), 1 << 20)
+                block_cache::lookup::<DecodedBlock>(key(&self.finder.file, start), 1 << 20)
             else {
                 return None;
             };
-            let (range, stream) = (start..from, self.scanner.as_stream(&(start..from)));
-            let decode = move || drop(Block::decode(&stream, range).map(|block| claim.fulfil(block)));
+            let (range, stream) = (start..from, self.finder.as_stream(&(start..from)));
+            let decode = move || drop(DecodedBlock::decode(&stream, range).map(|block| claim.fulfil(block)));
             self.ahead.push_back((start..from, thread::Builder::new().spawn(decode).ok()?));
         }
         Some(())
@@ -320,16 +320,16 @@ impl Bzip2 {
 
     /// Moves to the next block. Returns false at the end of the file.
     fn advance(&mut self) -> Result<bool> {
-        let file = Arc::clone(&self.scanner.file);
+        let file = Arc::clone(&self.finder.file);
         let Some(start) = self.next else { return Ok(false) };
         if let Some(finished) = self.current.take().filter(|_| start / 8 < self.horizon) {
-            block_cache::remove::<Block>(key(&file, finished.bits.start));
+            block_cache::remove::<DecodedBlock>(key(&file, finished.bits.start));
         }
         self.decode_ahead(start);
-        let block = block_cache::get(key(&file, start), 1 << 20, || Block::find_and_decode(&file, start))
+        let block = block_cache::get(key(&file, start), 1 << 20, || DecodedBlock::find_and_decode(&file, start))
             .within(|| format!("the bzip2 block at byte {}", start / 8))?;
         let mut crc = self.crc.map(|crc| crc.rotate_left(1) ^ block.crc);
-        self.next = self.scanner.block_from(block.bits.end, |stored| {
+        self.next = self.finder.block_from(block.bits.end, |stored| {
             ensure!(
                 crc.replace(0).is_none_or(|crc| crc == stored),
                 "a bzip2 stream has lost a block: its CRC is wrong"

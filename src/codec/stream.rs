@@ -1,6 +1,6 @@
 //! Reading a stream that can only be decoded forwards, from any offset.
 //!
-//! Decoders leave two kinds of bookmark on the shelf. A *snapshot* is a copy, taken at fixed offsets, that any
+//! Decoders leave two kinds of bookmark on the block cache. A *snapshot* is a copy, taken at fixed offsets, that any
 //! number of readers can resume from. A *parked* decoder is one that a reader has finished with; the next reader
 //! takes it over, which keeps a sequential read linear even for codecs that cannot be copied.
 
@@ -36,7 +36,7 @@ pub(crate) struct Stream {
     id: u64,
     start: Box<dyn Fn() -> Result<Box<dyn Decode>> + Send + Sync>,
     stride: u64,
-    /// The shelf may have dropped any of these.
+    /// The block cache may have dropped any of these.
     marks: Mutex<BTreeSet<(u64, Mark)>>,
 }
 

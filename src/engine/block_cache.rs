@@ -13,7 +13,7 @@ use crate::error::Result;
 /// Names a thing among those of its type.
 pub(crate) type Key = [u64; 4];
 
-/// Something that can be shelved.
+/// Something that can be cached.
 pub(crate) trait Item: Any + Send + Sync {
     /// The memory that it holds, roughly.
     fn weight(&self) -> usize;
@@ -121,7 +121,7 @@ pub(crate) fn lookup<T: Item>(key: Key, expected: usize) -> Lookup<T> {
     Lookup::Missing(Claim { label: label::<T>(key), expected })
 }
 
-/// The item, from the shelf, from the thread that is making it, or from `make`. Failures are not remembered.
+/// The item, from the block cache, from the thread that is making it, or from `make`. Failures are not remembered.
 pub(crate) fn get<T: Item>(key: Key, expected: usize, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
     loop {
         match lookup(key, expected) {

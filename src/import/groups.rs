@@ -30,7 +30,7 @@ struct Target<'a> {
     plain: bool,
 }
 
-pub(super) struct Divider<'a> {
+pub(super) struct GroupSplitter<'a> {
     design: &'a Design,
     /// For each column, its position in the source's rows.
     order: &'a [usize],
@@ -39,14 +39,14 @@ pub(super) struct Divider<'a> {
 
 /// Divided rows, and room to work in.
 #[derive(Default)]
-pub(super) struct Divided {
+pub(super) struct GroupedRows {
     pub(super) rows: Buffer,
     pub(super) count: u64,
     key: Vec<u8>,
     value: Buffer,
 }
 
-impl Divided {
+impl GroupedRows {
     pub(super) fn with_capacity(capacity: usize) -> Self {
         Self { rows: Buffer::with_capacity(capacity), ..Self::default() }
     }
@@ -108,7 +108,7 @@ impl Target<'_> {
     }
 }
 
-impl<'a> Divider<'a> {
+impl<'a> GroupSplitter<'a> {
     pub(super) fn new(design: &'a Design, order: &'a [usize]) -> Self {
         let mut listed: HashMap<&[usize], Vec<&String>> = HashMap::new();
         for Stored { path, keys, .. } in design.groups.iter().flat_map(|group| &group.columns) {
@@ -131,7 +131,7 @@ impl<'a> Divider<'a> {
         Self { design, order, groups }
     }
 
-    fn make_key(&self, values: &[&[u8]], out: &mut Divided) -> Result<()> {
+    fn make_key(&self, values: &[&[u8]], out: &mut GroupedRows) -> Result<()> {
         out.key.clear();
         for (number, &at) in self.design.sort.iter().enumerate() {
             let column = &self.design.columns[at];
@@ -146,17 +146,17 @@ impl<'a> Divider<'a> {
     }
 
     /// Adds the row whose datums are `values`.
-    pub(super) fn push(&self, values: &[&[u8]], divided: &mut Divided) -> Result<()> {
+    pub(super) fn push(&self, values: &[&[u8]], grouped: &mut GroupedRows) -> Result<()> {
         ensure!(
             values.len() == self.order.len(),
             "it has {} fields, but the schema has {}; to leave some out, give --columns",
             values.len(),
             self.order.len()
         );
-        self.make_key(values, divided)?;
-        let out = &mut divided.rows;
+        self.make_key(values, grouped)?;
+        let out = &mut grouped.rows;
         let (start, row) = (out.len(), Cell::begin(out));
-        Cell::put(out, &divided.key);
+        Cell::put(out, &grouped.key);
         for targets in &self.groups {
             let tuple = Cell::begin(out);
             datum::put(out, datum::TUPLE, (targets.len() as u32).to_be_bytes());
@@ -173,7 +173,7 @@ impl<'a> Divider<'a> {
             ensure!(fits, "the row is over the limit of {} MiB", limits::ROW_BYTES >> 20);
         }
         row.end(out);
-        divided.count += 1;
+        grouped.count += 1;
         Ok(())
     }
 }

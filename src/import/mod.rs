@@ -13,10 +13,10 @@ pub(crate) mod writer;
 
 use std::path::PathBuf;
 
-use self::groups::{Divided, Divider};
+use self::groups::{GroupSplitter, GroupedRows};
 use self::permissions::Permissions;
 use self::sort::Sorter;
-use self::source::Source;
+use self::source::ImportSource;
 use self::staging::Staging;
 pub(crate) use self::staging::clean_up_on_signals;
 use crate::engine::{Buffer, workers};
@@ -27,7 +27,7 @@ use crate::value::coerce::{self, json};
 use crate::value::{Batch, Sink, datum};
 use crate::view::Options;
 
-/// Most pieces are less than this when they are divided.
+/// Most pieces are less than this when they are grouped.
 const PIECE_BYTES: usize = 768 << 10;
 /// Sorted rows are reported this many at a time.
 const PROGRESS_ROWS: u64 = 4096;
@@ -72,16 +72,16 @@ pub(crate) enum Progress {
 }
 
 /// Divides the rows of one piece.
-struct Dividing<'a> {
-    divider: &'a Divider<'a>,
+struct GroupingSink<'a> {
+    splitter: &'a GroupSplitter<'a>,
     json: Option<(&'a json::Format, json::Parser)>,
-    divided: Divided,
+    grouped: GroupedRows,
 }
 
-impl Sink for Dividing<'_> {
+impl Sink for GroupingSink<'_> {
     fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)> {
         let Some((format, parser)) = &mut self.json else {
-            return batch.for_each_row(|_, values| self.divider.push(values, &mut self.divided));
+            return batch.for_each_row(|_, values| self.splitter.push(values, &mut self.grouped));
         };
         batch.for_each_row(|_, line| {
             let Some(row) = format.parse(&line[0][datum::HEADER..], parser)? else { return Ok(()) };
@@ -90,12 +90,12 @@ impl Sink for Dividing<'_> {
             for value in members {
                 values.push(value?);
             }
-            self.divider.push(&values, &mut self.divided)
+            self.splitter.push(&values, &mut self.grouped)
         })
     }
 }
 
-fn design(request: &Request, source: &Source) -> Result<Design> {
+fn design(request: &Request, source: &ImportSource) -> Result<Design> {
     let columns = source.columns.clone();
     let mut design = match (&request.storage, source.hint()) {
         (Some(hint), _) => Design::new(columns, hint).map_err(|error| Error::usage(error).within("--storage"))?,
@@ -112,15 +112,19 @@ fn design(request: &Request, source: &Source) -> Result<Design> {
 }
 
 /// Calls `deliver` with the divided rows of each piece, in order. In a sorted table each piece comes sorted.
-fn read(source: &Source, design: &Design, mut deliver: impl FnMut(Buffer, u64) -> Result<()> + Send) -> Result<()> {
-    let (view, divider) = (&source.view, Divider::new(design, &source.order));
+fn read(
+    source: &ImportSource,
+    design: &Design,
+    mut deliver: impl FnMut(Buffer, u64) -> Result<()> + Send,
+) -> Result<()> {
+    let (view, splitter) = (&source.view, GroupSplitter::new(design, &source.order));
     let splits = (0..view.split_count()).map(|number| view.split(number));
     let pieces = splits.flat_map(|split| view.reader().pieces(split).map(move |piece| Ok((split, piece?))));
     let divide = |(split, piece)| {
         let json = source.json.as_ref().map(|format| (format, json::Parser::default()));
-        let mut sink = Dividing { divider: &divider, json, divided: Divided::with_capacity(PIECE_BYTES) };
+        let mut sink = GroupingSink { splitter: &splitter, json, grouped: GroupedRows::with_capacity(PIECE_BYTES) };
         view.reader().scan(split, piece, &mut sink)?;
-        let Divided { rows, count, .. } = sink.divided;
+        let GroupedRows { rows, count, .. } = sink.grouped;
         Ok((if design.sort.is_empty() { rows } else { sort::sorted(&rows) }, count))
     };
     workers::ordered(pieces, divide, |(rows, count)| deliver(rows, count))
@@ -129,7 +133,7 @@ fn read(source: &Source, design: &Design, mut deliver: impl FnMut(Buffer, u64) -
 /// Returns the number of rows.
 pub(crate) fn import(request: &Request, report: &(dyn Fn(Progress) + Sync)) -> Result<u64> {
     let table = staging::destination(&request.table)?;
-    let source = Source::open(request)?;
+    let source = ImportSource::open(request)?;
     let holds_table = |root: &&PathBuf| root.canonicalize().is_ok_and(|root| table.starts_with(root));
     if let Some(root) = source.view.roots().iter().find(holds_table) {
         return Err(Error::usage(format_args!("it would be inside the source {}", root.display()))).in_file(&table);

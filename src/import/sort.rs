@@ -43,7 +43,7 @@ pub(super) fn sorted(rows: &[u8]) -> Buffer {
 }
 
 /// Sorted rows: those in `bytes` from `at`, and then any in `file`.
-struct Run {
+struct SortedRows {
     bytes: Buffer,
     at: usize,
     file: Option<File>,
@@ -51,7 +51,7 @@ struct Run {
     level: u32,
 }
 
-impl Run {
+impl SortedRows {
     /// The key of the next row, which is then whole in memory.
     #[inline]
     fn load(&mut self, read_size: usize) -> io::Result<Option<&[u8]>> {
@@ -128,7 +128,7 @@ pub(super) struct Sorter<'a> {
     /// What messages name.
     table: &'a Path,
     /// In the order of the source, which is also that of falling levels.
-    runs: Vec<Run>,
+    runs: Vec<SortedRows>,
     held: usize,
     share: usize,
 }
@@ -148,8 +148,8 @@ impl<'a> Sorter<'a> {
 
     /// `rows` must be [`sorted`].
     pub(super) fn add(&mut self, rows: Buffer) -> Result<()> {
-        self.held += rows.capacity() + size_of::<Run>() + size_of::<Head>();
-        self.runs.push(Run { bytes: rows, at: 0, file: None, level: 0 });
+        self.held += rows.capacity() + size_of::<SortedRows>() + size_of::<Head>();
+        self.runs.push(SortedRows { bytes: rows, at: 0, file: None, level: 0 });
         if self.held >= self.share { self.spill() } else { Ok(()) }
     }
 
@@ -172,12 +172,12 @@ impl<'a> Sorter<'a> {
                 Ok(())
             })?;
             file.write_all(&out).and_then(|()| file.rewind()).map_err(|error| self.blame(error))?;
-            self.runs.push(Run { bytes: Buffer::default(), at: 0, file: Some(file), level: level + 1 });
+            self.runs.push(SortedRows { bytes: Buffer::default(), at: 0, file: Some(file), level: level + 1 });
         }
         Ok(())
     }
 
-    fn merge(&self, mut runs: Vec<Run>, mut emit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    fn merge(&self, mut runs: Vec<SortedRows>, mut emit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
         let (mut heads, size) = (BinaryHeap::new(), self.io_size());
         for (number, run) in (0..).zip(&mut runs) {
             if let Some(key) = run.load(size).map_err(|error| self.blame(error))? {

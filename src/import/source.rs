@@ -7,7 +7,7 @@ use super::{InputFormat, Request, schema};
 use crate::error::{Context, Error, Result};
 use crate::output::text::{BytesAs, Format};
 use crate::scan::Entry;
-use crate::source::Source as _;
+use crate::source::Table as _;
 use crate::source::text::{Input, Text};
 use crate::value::coerce::json;
 use crate::value::{Column, Type};
@@ -17,7 +17,7 @@ use crate::view::{Options, View};
 
 const STDIN: &str = "-";
 
-pub(super) struct Source {
+pub(super) struct ImportSource {
     pub(super) view: View,
     /// Of the new table.
     pub(super) columns: Vec<Column>,
@@ -69,12 +69,12 @@ struct Opening {
 }
 
 impl Opening {
-    fn view(&mut self, kind: Kind, source: Arc<dyn crate::source::Source>, format: Format) -> Result<View> {
+    fn view(&mut self, kind: Kind, source: Arc<dyn crate::source::Table>, format: Format) -> Result<View> {
         self.options.rows.format = Some(format);
         View::of_source(self.roots.clone(), kind, source, &self.options, false)
     }
 
-    fn table(mut self, listing: Listing) -> Result<Source> {
+    fn table(mut self, listing: Listing) -> Result<ImportSource> {
         let (kind, source) = (listing.kind, listing.open(&self.options.source)?);
         if !source.has_rows() {
             return Err(Error::usage("YARN logs have no rows; pipe `splitfs cat` into `splitfs import -`"))
@@ -82,7 +82,7 @@ impl Opening {
         }
         let view = self.view(kind, source, Format::Tsv)?;
         let (columns, order) = settle(self.given, view.reader().columns()).in_file(&self.name)?;
-        Ok(Source { view, columns, order, json: None })
+        Ok(ImportSource { view, columns, order, json: None })
     }
 
     /// The names of text that has none: `$0`, `$1`, ...
@@ -97,7 +97,7 @@ impl Opening {
         }
     }
 
-    fn delimited(mut self, text: Text) -> Result<Source> {
+    fn delimited(mut self, text: Text) -> Result<ImportSource> {
         let mut fields = text.columns().to_vec();
         let entries = match &self.options.rows.columns {
             Some(list) => Entry::parse_list(list, &fields, |name| text.special_column(name))?,
@@ -119,10 +119,10 @@ impl Opening {
             }
         }
         let view = self.view(Kind::Text, Arc::new(text.with_columns(fields)), Format::Tsv)?;
-        Ok(Source { view, columns, order, json: None })
+        Ok(ImportSource { view, columns, order, json: None })
     }
 
-    fn json_lines(mut self, text: Text) -> Result<Source> {
+    fn json_lines(mut self, text: Text) -> Result<ImportSource> {
         let source = &self.options.source;
         let delimited = [
             ("--delimiter", source.delimiter.is_some()),
@@ -148,11 +148,11 @@ impl Opening {
             keys[*at].ty = column.ty.clone();
         }
         let json = json::Format::new(&keys, chosen.is_some(), self.options.rows.bytes.take() != Some(BytesAs::Text));
-        Ok(Source { view: self.view(Kind::Text, Arc::new(text), Format::Raw)?, columns, order, json: Some(json) })
+        Ok(ImportSource { view: self.view(Kind::Text, Arc::new(text), Format::Raw)?, columns, order, json: Some(json) })
     }
 }
 
-impl Source {
+impl ImportSource {
     pub(super) fn open(request: &Request) -> Result<Self> {
         refuse_output_options(&request.view)?;
         let given = request.schema.as_deref().map(schema::given).transpose()?;

@@ -1,4 +1,4 @@
-//! Source files: read-only, read by position, and checked against the identity they had when they were listed.
+//! Table files: read-only, read by position, and checked against the identity they had when they were listed.
 //!
 //! Files are never mapped, because a mapped file that shrinks kills the process. Only a few are open at a time,
 //! whatever the size of the table.

@@ -12,7 +12,7 @@ use crate::cache::{Cache, CachedView};
 use crate::error::Result;
 use crate::io::file::SourceFile;
 use crate::plan::{Location, PlanRequest, Segment, Split};
-use crate::source::{Counted, Facts, Fault, Piece, Pieces, Reader, Request, Source, Span};
+use crate::source::{Counted, Facts, Fault, Piece, Pieces, ScanRequest, Scanner, Span, Table};
 use crate::value::{Column, Sink};
 use crate::view::open::Listing;
 use crate::view::{Options, View};
@@ -20,7 +20,7 @@ use crate::view::{Options, View};
 /// Panics while it reads the table's second part, as long as the switch is on.
 struct Buggy<T>(T, Arc<AtomicBool>);
 
-impl Source for Buggy<Arc<dyn Source>> {
+impl Table for Buggy<Arc<dyn Table>> {
     fn kind(&self) -> &'static str {
         self.0.kind()
     }
@@ -45,11 +45,11 @@ impl Source for Buggy<Arc<dyn Source>> {
         self.0.count(split)
     }
 
-    fn pin(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
-        self.0.pin(split)
+    fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
+        self.0.descriptor(split)
     }
 
-    fn reader(self: Arc<Self>, request: Request) -> Result<Box<dyn Reader>> {
+    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>> {
         Ok(Box::new(Buggy(Arc::clone(&self.0).reader(request)?, Arc::clone(&self.1))))
     }
 
@@ -58,7 +58,7 @@ impl Source for Buggy<Arc<dyn Source>> {
     }
 }
 
-impl Reader for Buggy<Box<dyn Reader>> {
+impl Scanner for Buggy<Box<dyn Scanner>> {
     fn columns(&self) -> &[Column] {
         self.0.columns()
     }

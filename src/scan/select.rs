@@ -10,7 +10,7 @@ use crate::engine::Buffer;
 use crate::error::{Error, Result};
 use crate::limits;
 use crate::value::datum::{self, Container};
-use crate::value::{Batch, PackedPlace, Place, Run};
+use crate::value::{Batch, ByteRange, PackedRange, Run};
 
 /// How to get one output value.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,7 +60,7 @@ impl Expr {
 pub(crate) struct Tuples<'a> {
     /// The batch's number for the buffer that they are in.
     pub(crate) buffer: u32,
-    pub(crate) places: &'a [PackedPlace],
+    pub(crate) ranges: &'a [PackedRange],
 }
 
 #[derive(Debug)]
@@ -147,8 +147,8 @@ impl Selection {
         for (slot, tuples) in self.slots.iter().zip(slots) {
             let data = buffers[tuples.buffer as usize];
             let (mut column, mut later) = offsets[slot.base * count..][..(slot.reach + 1) * count].split_at_mut(count);
-            for (row, (offset, place)) in column.iter_mut().zip(tuples.places).enumerate() {
-                *offset = slot.first_column(data, Place::from(place)).map_err(|error| (row, error))?;
+            for (row, (offset, range)) in column.iter_mut().zip(tuples.ranges).enumerate() {
+                *offset = slot.first_column(data, ByteRange::from(range)).map_err(|error| (row, error))?;
             }
             while let Some(next) = later.split_off_mut(..count).filter(|next| !next.is_empty()) {
                 for (row, (end, start)) in next.iter_mut().zip(&*column).enumerate() {
@@ -164,13 +164,13 @@ impl Selection {
                 (number + 1 == width, runs[first..].chunks_exact_mut(width).map(|row| &mut row[number]));
             match step {
                 Step::Stored { slot, columns } => {
-                    let (Tuples { buffer, places }, Slot { base, width, .. }) = (slots[*slot], &self.slots[*slot]);
+                    let (Tuples { buffer, ranges }, Slot { base, width, .. }) = (slots[*slot], &self.slots[*slot]);
                     let (starts, exact) = (&offsets[(base + columns.start) * count..], columns.end == *width);
-                    for ((run, &start), place) in runs.zip(starts).zip(places) {
+                    for ((run, &start), range) in runs.zip(starts).zip(ranges) {
                         *run = Run {
                             buffer,
                             start,
-                            end: Place::from(place).end,
+                            end: ByteRange::from(range).end,
                             count: columns.len() as u32,
                             exact,
                             ends_row,
@@ -180,8 +180,8 @@ impl Selection {
                 Step::Built(exprs) => {
                     for (row, run) in runs.enumerate() {
                         let stored = |slot: usize, column: usize| {
-                            let (Tuples { buffer, places }, base) = (slots[slot], self.slots[slot].base);
-                            let data = &buffers[buffer as usize][..Place::from(&places[row]).end as usize];
+                            let (Tuples { buffer, ranges }, base) = (slots[slot], self.slots[slot].base);
+                            let data = &buffers[buffer as usize][..ByteRange::from(&ranges[row]).end as usize];
                             (data, offsets[(base + column) * count + row] as usize)
                         };
                         let start = scratch.len() as u32;
@@ -204,7 +204,7 @@ impl Selection {
 
 impl Slot {
     #[inline(always)]
-    fn first_column(&self, data: &[u8], tuple: Place) -> Result<u32> {
+    fn first_column(&self, data: &[u8], tuple: ByteRange) -> Result<u32> {
         let first = tuple.start as usize + datum::HEADER;
         if first <= tuple.end as usize && data.get(tuple.start as usize..first) == Some(&self.header) {
             return Ok(first as u32);

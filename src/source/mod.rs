@@ -10,5 +10,5 @@ pub(crate) mod zebra;
 
 pub(crate) use raw::RawDialect;
 pub(crate) use traits::{
-    Counted, Extent, Facts, Fault, Known, OnFault, Piece, Pieces, Reader, Request, Source, Span, or_fail,
+    Counted, Extent, Facts, Fault, Known, OnFault, Piece, Pieces, ScanRequest, Scanner, Span, Table, or_fail,
 };

@@ -8,14 +8,14 @@ use crate::error::{Error, Result};
 use crate::format::tfile::{Page, TFile};
 use crate::io::file::SourceFile;
 use crate::scan::{Entry, Expr};
-use crate::source::records::{Group, GroupState, Layout, Part, Sort, Table, TablePin};
+use crate::source::records::{Group, GroupState, Part, RecordLayout, RecordTable, Sort, TableDescriptor};
 use crate::value::{Column, Type, datum};
 
 pub(crate) const KIND: &str = "tfile";
 
 struct Pairs;
 
-impl Layout for Pairs {
+impl RecordLayout for Pairs {
     fn place(&self, entries: &[Option<Entry>]) -> Vec<Expr> {
         let stored = |entry: &Entry| Expr::Stored { slot: 0, column: entry.path[0], fields: Vec::new() };
         entries.iter().map(|entry| entry.as_ref().map_or(Expr::Null, stored)).collect()
@@ -36,7 +36,7 @@ impl Layout for Pairs {
 }
 
 /// Each file is a table of its own, so that sorted files can be merged.
-pub(crate) fn open(file: &Arc<SourceFile>) -> Result<Table> {
+pub(crate) fn open(file: &Arc<SourceFile>) -> Result<RecordTable> {
     let index = TFile::open(file)?.index;
     let part = Part {
         name: file.path().file_name().unwrap_or_default().to_owned(),
@@ -47,7 +47,7 @@ pub(crate) fn open(file: &Arc<SourceFile>) -> Result<Table> {
     };
     let columns = vec![Column::new("key", Type::Bytes), Column::new("value", Type::Bytes)];
     let sort = Sort { comparator: index.comparator.clone(), columns: vec!["key".to_owned()] };
-    Ok(Table {
+    Ok(RecordTable {
         root: file.path().to_owned(),
         number: 0,
         groups: vec![Group {
@@ -66,9 +66,9 @@ pub(crate) fn open(file: &Arc<SourceFile>) -> Result<Table> {
     })
 }
 
-pub(crate) fn reopen(pin: &TablePin) -> Result<Table> {
-    let part = pin.parts.first().and_then(|part| Some((part, (*part.files.first()?)?)));
+pub(crate) fn reopen(descriptor: &TableDescriptor) -> Result<RecordTable> {
+    let part = descriptor.parts.first().and_then(|part| Some((part, (*part.files.first()?)?)));
     let (part, stamp) = part.ok_or_else(|| Error::data("a table has no file"))?;
-    let file = SourceFile::stat_as_planned(pin.root.to_path(), stamp)?;
-    Ok(Table { parts: vec![part.to_part(vec![Some(Arc::clone(&file))])], ..open(&file)? })
+    let file = SourceFile::stat_as_planned(descriptor.root.to_path(), stamp)?;
+    Ok(RecordTable { parts: vec![part.to_part(vec![Some(Arc::clone(&file))])], ..open(&file)? })
 }

@@ -1,6 +1,6 @@
 //! What a kind of source provides.
 //!
-//! A [`Source`] has been listed, and can plan. A [`Reader`] is a source under one projection. It cuts a split into
+//! A [`Table`] has been listed, and can plan. A [`Scanner`] is a source under one projection. It cuts a split into
 //! [`Piece`]s of about half a megabyte, which is the only step that runs on one thread. Any thread can then turn a
 //! piece into rows, and a piece can be had again from its [`Span`] alone: spans are a mount's seek points.
 
@@ -33,7 +33,7 @@ pub(crate) struct Counted {
 }
 
 /// What a reader is wanted for.
-pub(crate) struct Request {
+pub(crate) struct ScanRequest {
     /// `None` is every column.
     pub(crate) entries: Option<Vec<Entry>>,
     /// Rows are wanted as stored: each is one `bytes` datum, line end included.
@@ -46,7 +46,7 @@ pub(crate) struct Request {
     pub(crate) revisited: bool,
 }
 
-impl Request {
+impl ScanRequest {
     /// The most that names, nulls and added columns are likely to add to the text of a row, however short it is.
     pub(crate) fn row_overhead(&self, columns: &[Column]) -> usize {
         const ADDED_COLUMNS: usize = 128;
@@ -57,7 +57,7 @@ impl Request {
     }
 }
 
-pub(crate) trait Source: Send + Sync {
+pub(crate) trait Table: Send + Sync {
     /// `zebra`, `text`, `tfile`, ...
     fn kind(&self) -> &'static str;
 
@@ -80,7 +80,7 @@ pub(crate) trait Source: Send + Sync {
     }
 
     /// The same source for a view that shows a header, if that changes how it is read.
-    fn with_header(&self) -> Option<Result<Arc<dyn Source>>> {
+    fn with_header(&self) -> Option<Result<Arc<dyn Table>>> {
         None
     }
 
@@ -139,9 +139,9 @@ pub(crate) trait Source: Send + Sync {
 
     /// All that another process needs to read `split` without listing the source: a description of only the files
     /// that it uses, and its segments, numbered within that description.
-    fn pin(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)>;
+    fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)>;
 
-    fn reader(self: Arc<Self>, request: Request) -> Result<Box<dyn Reader>>;
+    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>>;
 
     /// Reads everything, and reports each fault.
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()>;
@@ -220,7 +220,7 @@ pub(crate) enum Known {
     Pieces(Vec<(Span, u64)>),
 }
 
-pub(crate) trait Reader: Send + Sync {
+pub(crate) trait Scanner: Send + Sync {
     /// The columns of its rows. Text rows may have more.
     fn columns(&self) -> &[Column];
 

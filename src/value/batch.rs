@@ -18,24 +18,24 @@ pub(crate) struct Origin {
 
 /// Where something lies in a buffer. It packs into bytes, so that a list of places can itself be kept in a buffer.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Place {
+pub(crate) struct ByteRange {
     pub(crate) start: u32,
     pub(crate) end: u32,
 }
 
-pub(crate) type PackedPlace = [u8; 8];
+pub(crate) type PackedRange = [u8; 8];
 
-impl From<&PackedPlace> for Place {
+impl From<&PackedRange> for ByteRange {
     #[inline(always)]
-    fn from(packed: &PackedPlace) -> Self {
+    fn from(packed: &PackedRange) -> Self {
         let both = u64::from_le_bytes(*packed);
         Self { start: both as u32, end: (both >> 32) as u32 }
     }
 }
 
-impl Place {
+impl ByteRange {
     #[inline(always)]
-    pub(crate) fn pack(range: &Range<usize>) -> PackedPlace {
+    pub(crate) fn pack(range: &Range<usize>) -> PackedRange {
         ((range.end as u64) << 32 | range.start as u64).to_le_bytes()
     }
 }

@@ -10,7 +10,7 @@ mod decoded;
 mod schema;
 pub(crate) mod syntax;
 
-pub(crate) use batch::{Batch, Origin, PackedPlace, Place, Run, Sink};
+pub(crate) use batch::{Batch, ByteRange, Origin, PackedRange, Run, Sink};
 pub use decoded::{Entries, Items, Value};
 pub use schema::{Column, Type};
 pub(crate) use schema::{parse_schema, schema_text};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::syntax::Scanner;
+use super::syntax::Tokens;
 use crate::error::{Result, ensure};
 use crate::limits;
 
@@ -98,21 +98,21 @@ pub(crate) fn schema_text(columns: &[Column]) -> String {
 
 /// Parses a schema as any release of Zebra stores it.
 pub(crate) fn parse_schema(text: &str) -> Result<Vec<Column>> {
-    let mut parser = Parser { scanner: Scanner::new(text), depth: 0 };
+    let mut parser = Parser { tokens: Tokens::new(text), depth: 0 };
     let columns = parser.columns(false)?;
-    parser.scanner.expect_end("`,`")?;
+    parser.tokens.expect_end("`,`")?;
     Ok(columns)
 }
 
 struct Parser<'a> {
-    scanner: Scanner<'a>,
+    tokens: Tokens<'a>,
     depth: usize,
 }
 
 impl<'a> Parser<'a> {
     /// Physical schemas name their columns by dotted path.
     fn peek(&mut self) -> &'a str {
-        self.scanner.peek_name(&['.', '#'])
+        self.tokens.peek_name(&['.', '#'])
     }
 
     fn at_keyword(&mut self) -> bool {
@@ -126,18 +126,18 @@ impl<'a> Parser<'a> {
         loop {
             let name = self.peek();
             // To Pig 0.12, `bool` is an ordinary name.
-            let is_bool = name.eq_ignore_ascii_case("bool") && self.scanner.rest()[name.len()..].starts_with(':');
+            let is_bool = name.eq_ignore_ascii_case("bool") && self.tokens.rest()[name.len()..].starts_with(':');
             let is_type = self.at_keyword() && !is_bool;
             if may_be_unnamed && is_type {
                 columns.push(Column::new("", self.ty()?));
             } else if name.is_empty() || is_type {
-                return Err(self.scanner.expected("a column name that starts with a letter and is not a type"));
+                return Err(self.tokens.expected("a column name that starts with a letter and is not a type"));
             } else {
-                ensure!(seen.insert(self.scanner.take(name.len())), "the name `{name}` is used twice");
-                columns.push(Column::new(name, if self.scanner.eat(':') { self.ty()? } else { Type::Bytes }));
+                ensure!(seen.insert(self.tokens.take(name.len())), "the name `{name}` is used twice");
+                columns.push(Column::new(name, if self.tokens.eat(':') { self.ty()? } else { Type::Bytes }));
             }
             ensure!(columns.len() <= limits::COLUMNS, "it is over the limit of {} columns", limits::COLUMNS);
-            if !self.scanner.eat(',') {
+            if !self.tokens.eat(',') {
                 return Ok(columns);
             }
         }
@@ -146,28 +146,28 @@ impl<'a> Parser<'a> {
     fn ty(&mut self) -> Result<Type> {
         if !self.at_keyword() {
             return Err(self
-                .scanner
+                .tokens
                 .expected("bool, int, long, float, double, string, bytes, record, map or collection"));
         }
         let len = self.peek().len();
-        let keyword = self.scanner.take(len).to_ascii_lowercase();
+        let keyword = self.tokens.take(len).to_ascii_lowercase();
         if let Some((_, simple)) = SIMPLE.iter().find(|(name, _)| *name == keyword) {
             return Ok(simple.clone());
         }
-        if keyword == "map" && !self.scanner.rest().starts_with('(') {
+        if keyword == "map" && !self.tokens.rest().starts_with('(') {
             return Ok(Type::Map(Box::new(Type::Bytes)));
         }
-        self.scanner.expect('(')?;
+        self.tokens.expect('(')?;
         self.depth += 1;
         ensure!(self.depth <= limits::NESTING, "it is nested deeper than the limit of {} levels", limits::NESTING);
         let ty = match keyword.as_str() {
             "record" => Type::Record(self.columns(false)?),
-            "map" if self.scanner.rest().starts_with(')') => Type::Map(Box::new(Type::Bytes)),
+            "map" if self.tokens.rest().starts_with(')') => Type::Map(Box::new(Type::Bytes)),
             "map" => Type::Map(Box::new(undouble(self.ty()?))),
             _ => collection(self.columns(true)?),
         };
         self.depth -= 1;
-        self.scanner.expect(')')?;
+        self.tokens.expect(')')?;
         Ok(ty)
     }
 }

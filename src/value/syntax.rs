@@ -3,12 +3,12 @@
 use crate::error::{Error, Result, excerpt};
 
 /// A cursor over text in which blanks and comments separate tokens.
-pub(crate) struct Scanner<'a> {
+pub(crate) struct Tokens<'a> {
     text: &'a str,
     rest: &'a str,
 }
 
-impl<'a> Scanner<'a> {
+impl<'a> Tokens<'a> {
     pub(crate) fn new(text: &'a str) -> Self {
         Self { text, rest: text }
     }

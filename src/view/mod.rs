@@ -22,7 +22,7 @@ use crate::io::file::SourceFile;
 use crate::output::text::{Format, Renderer};
 use crate::plan::{Cut, Location, PlanRequest, Split};
 use crate::scan::Entry;
-use crate::source::{Counted, RawDialect, Reader, Request, Source};
+use crate::source::{Counted, RawDialect, ScanRequest, Scanner, Table};
 use crate::value::Column;
 
 /// The splits of a view.
@@ -41,13 +41,13 @@ struct Plan {
 pub struct View {
     roots: Arc<[PathBuf]>,
     kind: Kind,
-    source: Arc<dyn Source>,
+    source: Arc<dyn Table>,
     options: Options,
     plan: Plan,
     /// What `--columns` selects.
     entries: Option<Vec<Entry>>,
     format: Format,
-    reader: Box<dyn Reader>,
+    reader: Box<dyn Scanner>,
     renderer: Renderer,
     /// The line that every split starts with, if any.
     header: Vec<u8>,
@@ -56,7 +56,7 @@ pub struct View {
 }
 
 /// The format that was asked for, or that the other options imply.
-fn choose_format(source: &dyn Source, rows: &RowOptions) -> Result<Format> {
+fn choose_format(source: &dyn Table, rows: &RowOptions) -> Result<Format> {
     let format = rows.format.unwrap_or(match source.raw_suffix() {
         None => Format::Tsv,
         // The shuffle is done by sorting lines.
@@ -104,14 +104,14 @@ fn check_keys_differ(renderer: &Renderer, own: usize, selected: bool) -> Result<
 struct Parts {
     roots: Arc<[PathBuf]>,
     kind: Kind,
-    source: Arc<dyn Source>,
+    source: Arc<dyn Table>,
     options: Options,
     revisited: bool,
 }
 
 impl Parts {
     /// `plan` is called last, so that wrong options are refused before any slow planning.
-    fn assemble(self, merge: bool, plan: impl FnOnce(&dyn Source) -> Result<Plan>) -> Result<View> {
+    fn assemble(self, merge: bool, plan: impl FnOnce(&dyn Table) -> Result<Plan>) -> Result<View> {
         let Self { roots, kind, mut source, options, revisited } = self;
         let rows = &options.rows;
         let format = choose_format(&*source, rows)?;
@@ -124,7 +124,7 @@ impl Parts {
             .map(|list| Entry::parse_list(list, source.columns(), |name| source.special_column(name)));
         let (entries, added, raw) = (entries.transpose()?, rows.added(), format == Format::Raw);
         let request =
-            Request { entries: entries.clone(), raw, numbered: added.any(), header: rows.header, merge, revisited };
+            ScanRequest { entries: entries.clone(), raw, numbered: added.any(), header: rows.header, merge, revisited };
         let reader = Arc::clone(&source).reader(request)?;
         let null = rows.null.as_deref().unwrap_or_default();
         let renderer = Renderer::new(format, null, rows.bytes, added, reader.columns(), !source.numbers_rows());
@@ -168,7 +168,7 @@ impl View {
     pub(crate) fn of_source(
         roots: Vec<PathBuf>,
         kind: Kind,
-        source: Arc<dyn Source>,
+        source: Arc<dyn Table>,
         options: &Options,
         revisited: bool,
     ) -> Result<Self> {
@@ -244,11 +244,11 @@ impl View {
         &self.roots
     }
 
-    pub(crate) fn source(&self) -> &dyn Source {
+    pub(crate) fn source(&self) -> &dyn Table {
         &*self.source
     }
 
-    pub(crate) fn reader(&self) -> &dyn Reader {
+    pub(crate) fn reader(&self) -> &dyn Scanner {
         &*self.reader
     }
 

@@ -11,9 +11,9 @@ use crate::format::tfile::{MAGIC, Records, TFile, ValueCursor};
 use crate::io::file::{self, SourceFile};
 use crate::plan::Segment;
 use crate::source::records::{self, Union};
-use crate::source::text::{self, Head, Input, Recognition, Text};
+use crate::source::text::{self, FileStart, Input, Recognition, Text};
 use crate::source::yarn::{self, Yarn};
-use crate::source::{Fault, OnFault, Source, tfile, zebra};
+use crate::source::{Fault, OnFault, Table, tfile, zebra};
 use crate::value::datum;
 
 /// Sources of one kind, with their files.
@@ -22,7 +22,7 @@ pub(crate) struct Listing {
     pub(crate) roots: Vec<PathBuf>,
     pub(crate) kind: Kind,
     /// Every file, unless the sources are Zebra tables.
-    heads: Vec<Head>,
+    heads: Vec<FileStart>,
     /// What was passed over below each root because of its name.
     hidden: Vec<(PathBuf, Vec<PathBuf>)>,
 }
@@ -58,7 +58,7 @@ fn refuse_hidden_data(root: &Path, hidden: &[PathBuf]) -> Result<()> {
     .in_file(root)
 }
 
-fn kind_of(head: &Head) -> Result<Kind> {
+fn kind_of(head: &FileStart) -> Result<Kind> {
     if head.bytes.starts_with(&MAGIC) {
         return Ok(if TFile::open(&head.file).is_ok_and(|tfile| yarn::is_node_file(&tfile)) {
             Kind::Yarn
@@ -85,7 +85,7 @@ fn holds_tuples(file: &Arc<SourceFile>) -> Option<bool> {
 }
 
 /// The kind of the files below `root`, and those of them that count.
-fn detect(root: &Path, heads: Vec<Head>) -> Result<(Witness, Vec<Head>)> {
+fn detect(root: &Path, heads: Vec<FileStart>) -> Result<(Witness, Vec<FileStart>)> {
     let mut found = heads.into_iter().map(|head| Ok((kind_of(&head)?, head))).collect::<Result<Vec<_>>>()?;
     if found.iter().any(|(kind, _)| *kind == Kind::Yarn) {
         found.retain(|(_, head)| !yarn::is_unfinished(&head.file) || head.file.path() == root);
@@ -142,7 +142,7 @@ impl Listing {
                 |directory, names| if given.is_some() { Ok(()) } else { refuse_directory(directory, names) },
             )?;
             hidden.push((root.clone(), walk.hidden));
-            let found = walk.files.into_iter().map(Head::read).collect::<Result<Vec<_>>>()?;
+            let found = walk.files.into_iter().map(FileStart::read).collect::<Result<Vec<_>>>()?;
             let (kind, found) = if given.is_some() { (None, found) } else { detect(root, found)? };
             kind.map_or(Ok(()), |(kind, path)| agree(&mut first, kind, &path))?;
             heads
@@ -172,7 +172,7 @@ impl Listing {
     }
 
     /// A manifest is passed over where that is sure to lose no rows, and is otherwise refused.
-    fn skips_manifest(&self, head: &Head) -> Result<bool> {
+    fn skips_manifest(&self, head: &FileStart) -> Result<bool> {
         let path = head.file.path();
         if head.is_manifest() && self.heads.len() > 1 && !self.roots.iter().any(|root| root == path) {
             return Ok(true);
@@ -185,7 +185,7 @@ impl Listing {
         Ok(false)
     }
 
-    pub(crate) fn open(self, options: &SourceOptions) -> Result<Arc<dyn Source>> {
+    pub(crate) fn open(self, options: &SourceOptions) -> Result<Arc<dyn Table>> {
         self.open_with(options, false, &mut |fault| Err(fault.error))
     }
 
@@ -195,7 +195,7 @@ impl Listing {
         options: &SourceOptions,
         thorough: bool,
         on_fault: OnFault<'_>,
-    ) -> Result<Arc<dyn Source>> {
+    ) -> Result<Arc<dyn Table>> {
         if let Some(option) = options.text_option().filter(|_| self.kind != Kind::Text) {
             return Err(Error::usage(format_args!("{option} is for text, and this is {}", self.kind.described())))
                 .in_file(&self.roots[0]);
@@ -227,17 +227,17 @@ impl Listing {
     }
 }
 
-/// The source that [`Source::pin`] described.
+/// The source that [`Table::descriptor`] described.
 pub(super) fn restore(
     kind: Kind,
-    pin: serde_json::Value,
+    descriptor: serde_json::Value,
     segments: &[Segment],
     Options { source, rows, .. }: &Options,
-) -> Result<Arc<dyn Source>> {
+) -> Result<Arc<dyn Table>> {
     Ok(match kind {
-        Kind::Zebra => records::restore(zebra::KIND, pin, segments, zebra::reopen)?,
-        Kind::Tfile => records::restore(tfile::KIND, pin, segments, tfile::reopen)?,
-        Kind::Text => Arc::new(text::restore(pin, segments, source.text()?, source.recognition(), rows.header)?),
-        Kind::Yarn => Arc::new(Yarn::restore(pin, segments)?),
+        Kind::Zebra => records::restore(zebra::KIND, descriptor, segments, zebra::reopen)?,
+        Kind::Tfile => records::restore(tfile::KIND, descriptor, segments, tfile::reopen)?,
+        Kind::Text => Arc::new(text::restore(descriptor, segments, source.text()?, source.recognition(), rows.header)?),
+        Kind::Yarn => Arc::new(Yarn::restore(descriptor, segments)?),
     })
 }

@@ -21,23 +21,24 @@ const VERSION: u32 = 2;
 pub(crate) struct Line {
     pub(crate) index: usize,
     name: String,
-    segments: Vec<Place>,
+    segments: Vec<SavedLocation>,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_row: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     rows: Option<u64>,
-    pin: Pin,
+    #[serde(rename = "pin")]
+    descriptor: Descriptor,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Place {
+struct SavedLocation {
     path: String,
     offset: u64,
     length: u64,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Pin {
+struct Descriptor {
     version: u32,
     kind: Kind,
     /// The options of the plan and of reading the source that were given.
@@ -59,17 +60,27 @@ impl View {
     /// Appends the line for a split. `resolve` adds its row range.
     pub(crate) fn write_plan_line(&self, split: usize, resolve: bool, mut out: impl Write) -> Result<()> {
         let counted = if resolve { self.count(split)? } else { None };
-        let (source, segments) = self.source.pin(self.split(split))?;
+        let (source, segments) = self.source.descriptor(self.split(split))?;
         let places = self.locations(split)?.into_iter();
         let line = Line {
             index: split,
             name: self.name(split).to_string_lossy().into_owned(),
             segments: places
-                .map(|it| Place { path: it.path.to_string_lossy().into_owned(), offset: it.offset, length: it.length })
+                .map(|it| SavedLocation {
+                    path: it.path.to_string_lossy().into_owned(),
+                    offset: it.offset,
+                    length: it.length,
+                })
                 .collect(),
             first_row: counted.and_then(|counted| counted.first_row),
             rows: counted.map(|counted| counted.rows),
-            pin: Pin { version: VERSION, kind: self.kind, options: given(&self.options)?, source, segments },
+            descriptor: Descriptor {
+                version: VERSION,
+                kind: self.kind,
+                options: given(&self.options)?,
+                source,
+                segments,
+            },
         };
         serde_json::to_writer(&mut out, &line).within(|| "the output")?;
         out.write_all(b"\n").within(|| "the output")
@@ -80,22 +91,22 @@ impl Line {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let mut line: Self =
             serde_json::from_str(text).within(|| "it is not a whole line of `splitfs splits --json`")?;
-        let is_known = (1..=VERSION).contains(&line.pin.version);
+        let is_known = (1..=VERSION).contains(&line.descriptor.version);
         ensure!(is_known, "another release of splitfs wrote it; run `splitfs splits --json` again");
-        if let Some(byte @ Value::Number(_)) = line.pin.options.get_mut("delimiter") {
+        if let Some(byte @ Value::Number(_)) = line.descriptor.options.get_mut("delimiter") {
             *byte = Value::Array(vec![byte.take()]);
         }
         let is_ordered = |Segment { bytes, exact, .. }: &Segment| {
             bytes.iter().all(|it| it.start <= it.end) && exact.iter().all(|it| it.start <= it.end)
         };
-        ensure!(line.pin.segments.iter().all(is_ordered), "a segment ends before it starts");
+        ensure!(line.descriptor.segments.iter().all(is_ordered), "a segment ends before it starts");
         Ok(line)
     }
 
     /// A view whose only split is this one. `options` may repeat the plan's own, but not contradict them, and the
     /// split must lie in `sources` if there are any.
     pub(crate) fn open(self, options: &Options, sources: &[PathBuf]) -> Result<View> {
-        let Pin { kind, options: mut planned, source, segments, .. } = self.pin;
+        let Descriptor { kind, options: mut planned, source, segments, .. } = self.descriptor;
         let header_is_open = !planned.contains_key("input_header") && !planned.contains_key("no_input_header");
         for (name, value) in given(options)? {
             let is_free = header_is_open && name.ends_with("input_header") && kind == Kind::Text;
@@ -106,7 +117,7 @@ impl Line {
                 )));
             }
         }
-        let is_outside = |place: &&Place| {
+        let is_outside = |place: &&SavedLocation| {
             !sources.iter().any(|source| std::path::Path::new(&place.path).starts_with(&*source.to_string_lossy()))
         };
         if let Some(outside) = self.segments.iter().find(is_outside).filter(|_| !sources.is_empty()) {

@@ -96,6 +96,8 @@ fn rows_of_one_field() {
     let part = [scratch.write("part-00000", "1|a\n2|b\n")];
     assert_refused(&run("cat --format csv", &part), 1, &["part-00000: line 1", "--delimiter '|'"]);
     assert_eq!(text(&part[0], r"--delimiter \t --format csv"), "1|a\n2|b\n");
+    scratch.write(".pig_schema", r#"{"fields":[{"name":"a","type":55}]}"#);
+    assert_eq!(text(&part[0], "--format csv"), "1|a\n2|b\n");
     scratch.write(".pig_schema", r#"{"fields":[{"name":"a","type":55},{"name":"b","type":55}]}"#);
     let part = [scratch.write("part-00000", "1 a\n2\n")];
     assert_refused(&run("cat --format csv", &part), 1, &["part-00000: line 1", "the schema has 2", "--delimiter"]);

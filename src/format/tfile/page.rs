@@ -1,9 +1,9 @@
 //! Records in memory, by number.
 //!
-//! A *page* is a run of whole records, decoded, checked and indexed, and shared through the shelf. Usually it is a
+//! A *page* is a run of whole records, decoded, checked and indexed, and shared through the block cache. Usually it is a
 //! whole block. But a block of 1 MiB can inflate to a gigabyte, so one that is over the caller's limit is first
 //! streamed once, to check it and to *outline* it into smaller pages. Either way, no record is loaded before its
-//! block's checksum has been seen. Only [`PageRef::excerpt`] does without.
+//! block's checksum has been seen. Only [`PageRef::load_partly`] does without.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use crate::codec::Stream;
 use crate::engine::{Buffer, block_cache, stats};
 use crate::error::{Context, Error, Result, ensure};
 use crate::limits;
-use crate::value::{PackedPlace, Place};
+use crate::value::{ByteRange, PackedRange};
 
 /// Two offsets index each record.
-const INDEX_ENTRY: usize = size_of::<PackedPlace>();
+const INDEX_ENTRY: usize = size_of::<PackedRange>();
 
 pub(crate) struct Page {
     bytes: Buffer,
@@ -57,7 +57,7 @@ impl Page {
                 None => join_value(data, at)?,
             };
             at = value.end;
-            *entry = Place::pack(&value);
+            *entry = ByteRange::pack(&value);
         }
         if at != data.len() {
             return Err(miscounted());
@@ -71,7 +71,7 @@ impl Page {
     pub(crate) fn of_values(mut bytes: Buffer, ends: &[u32], first: u64) -> Self {
         let mut values = Buffer::with_capacity(ends.len() * INDEX_ENTRY);
         for (start, end) in std::iter::once(&0).chain(ends).zip(ends) {
-            values.extend(&Place::pack(&(*start as usize..*end as usize)));
+            values.extend(&ByteRange::pack(&(*start as usize..*end as usize)));
         }
         bytes.pad();
         Self { bytes, values, records: first..first + ends.len() as u64, unread: AtomicU64::new(0) }
@@ -85,13 +85,13 @@ impl Page {
     /// Where the value of `record` lies in [`bytes`](Self::bytes).
     #[inline(always)]
     pub(crate) fn value(&self, record: u64) -> Range<u32> {
-        let Place { start, end } = Place::from(&self.values_from(record)[0]);
+        let ByteRange { start, end } = ByteRange::from(&self.values_from(record)[0]);
         start..end
     }
 
     /// The same, for `record` and those after it.
     #[inline(always)]
-    pub(crate) fn values_from(&self, record: u64) -> &[PackedPlace] {
+    pub(crate) fn values_from(&self, record: u64) -> &[PackedRange] {
         &self.values.as_chunks().0[(record - self.records.start) as usize..]
     }
 
@@ -293,14 +293,14 @@ impl PageRef {
 
     /// A page with at least `records` of this whole block, for the least work. **The block's checksum may not have been seen**, so the
     /// caller must have another way to know that they are right.
-    pub(crate) fn excerpt(&self, records: Range<u64>) -> Result<Arc<Page>> {
+    pub(crate) fn load_partly(&self, records: Range<u64>) -> Result<Arc<Page>> {
         if self.raw_len() <= partial::STRIDE || block_cache::find::<Page>(self.key()).is_some() {
             return self.load();
         }
         partial::read(&self.tfile, self.block, records).map(Arc::new).within(|| self.tfile.place(self.block))
     }
 
-    /// Notes that `count` of the page's records have been used. Once all have, it leaves the shelf, so that a scan
+    /// Notes that `count` of the page's records have been used. Once all have, it leaves the block cache, so that a scan
     /// keeps reusing the same few buffers.
     pub(crate) fn used(&self, page: &Page, count: u64) {
         if page.records == self.records && page.unread.fetch_sub(count, Relaxed) <= count {

@@ -9,7 +9,7 @@ use crate::format::tfile::Codec;
 use crate::scan::{Entry, SOURCE_TABLE};
 use crate::source::zebra::hint::{Clause, parse_hint};
 use crate::source::zebra::storage::{GroupPlan, Storage};
-use crate::value::syntax::Scanner;
+use crate::value::syntax::Tokens;
 use crate::value::{Column, Type, parse_schema, schema_text};
 
 /// Version 1.1 of `.btschema` and `.schema`.
@@ -33,7 +33,7 @@ fn is_among(name: &str, keywords: &[&str]) -> bool {
 
 /// Why `name` cannot be that of a column or, if it is not `top_level`, a field.
 pub(crate) fn fault_in_name(name: &str, top_level: bool) -> Option<&'static str> {
-    if name.is_empty() || Scanner::new(name).peek_name(&[]) != name {
+    if name.is_empty() || Tokens::new(name).peek_name(&[]) != name {
         Some("a name is an ASCII letter, then letters, digits and `_`")
     } else if is_among(name, &SCHEMA_KEYWORDS) {
         Some("it is a keyword")

@@ -4,32 +4,32 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Part, Table, Union};
+use super::{Part, RecordTable, Union};
 use crate::error::{Result, ensure};
 use crate::io::file::{JsonPath, SourceFile, Stamp};
 use crate::plan::{Segment, Split};
 use crate::value::{parse_schema, schema_text};
 
 #[derive(Serialize, Deserialize)]
-struct UnionPin {
+struct UnionDescriptor {
     /// Left out where the one table below has it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     schema: Option<String>,
-    tables: Vec<TablePin>,
+    tables: Vec<TableDescriptor>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct TablePin {
+pub(crate) struct TableDescriptor {
     pub(crate) root: JsonPath,
     number: usize,
     pub(crate) schema_file: Option<Stamp>,
     /// By group.
     pub(crate) manifests: Vec<Option<Stamp>>,
-    pub(crate) parts: Vec<PartPin>,
+    pub(crate) parts: Vec<PartDescriptor>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct PartPin {
+pub(crate) struct PartDescriptor {
     pub(crate) name: JsonPath,
     first_row: u64,
     rows: u64,
@@ -37,7 +37,7 @@ pub(crate) struct PartPin {
     pub(crate) files: Vec<Option<Stamp>>,
 }
 
-impl PartPin {
+impl PartDescriptor {
     pub(crate) fn to_part(&self, files: Vec<Option<Arc<SourceFile>>>) -> Part {
         Part {
             name: self.name.to_path().into(),
@@ -53,17 +53,17 @@ fn stamp(file: Option<&Arc<SourceFile>>) -> Option<Stamp> {
     file.map(|file| file.stamp())
 }
 
-pub(super) fn pin(union: &Union, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
-    let mut tables: Vec<TablePin> = Vec::new();
+pub(super) fn descriptor(union: &Union, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
+    let mut tables: Vec<TableDescriptor> = Vec::new();
     for same_table in split.segments.chunk_by(|a, b| union.table_of(a.file) == union.table_of(b.file)) {
         let table = union.part(same_table[0].file).0;
-        let parts = same_table.iter().map(|segment| union.part(segment.file).1).map(|part| PartPin {
+        let parts = same_table.iter().map(|segment| union.part(segment.file).1).map(|part| PartDescriptor {
             name: JsonPath::new(&part.name),
             first_row: part.first_row,
             rows: part.rows,
             files: part.files.iter().map(|file| stamp(file.as_ref())).collect(),
         });
-        tables.push(TablePin {
+        tables.push(TableDescriptor {
             root: JsonPath::new(&table.root),
             number: table.number,
             schema_file: stamp(table.schema_file.as_ref()),
@@ -73,27 +73,33 @@ pub(super) fn pin(union: &Union, split: &Split) -> Result<(serde_json::Value, Ve
     }
     let schema = (union.tables.len() != 1 || tables.is_empty()).then(|| schema_text(&union.columns));
     let segments = split.segments.iter().enumerate().map(|(file, segment)| Segment { file, ..segment.clone() });
-    Ok((serde_json::to_value(UnionPin { schema, tables })?, segments.collect()))
+    Ok((serde_json::to_value(UnionDescriptor { schema, tables })?, segments.collect()))
 }
 
-/// The union that [`pin`] described. `reopen` opens one table without listing it.
+/// The union that [`descriptor`] described. `reopen` opens one table without listing it.
 pub(crate) fn restore(
     kind: &'static str,
-    pin: serde_json::Value,
+    descriptor: serde_json::Value,
     segments: &[Segment],
-    reopen: impl Fn(&TablePin) -> Result<Table>,
+    reopen: impl Fn(&TableDescriptor) -> Result<RecordTable>,
 ) -> Result<Arc<Union>> {
-    let pin: UnionPin = serde_json::from_value(pin)?;
-    let tables =
-        pin.tables.iter().map(|pin| Ok(Table { number: pin.number, ..reopen(pin)? })).collect::<Result<Vec<_>>>()?;
-    let columns = match (&pin.schema, tables.first()) {
+    let descriptor: UnionDescriptor = serde_json::from_value(descriptor)?;
+    let tables = descriptor
+        .tables
+        .iter()
+        .map(|descriptor| Ok(RecordTable { number: descriptor.number, ..reopen(descriptor)? }))
+        .collect::<Result<Vec<_>>>()?;
+    let columns = match (&descriptor.schema, tables.first()) {
         (Some(schema), None) if schema.is_empty() => Vec::new(),
         (Some(schema), _) => parse_schema(schema)?,
         (None, table) => table.map(|table| table.columns.clone()).unwrap_or_default(),
     };
     // A plan is a text file, so nothing in it is taken on trust.
-    let agrees = |table: &Table| table.columns.iter().all(|column| columns.contains(column));
-    ensure!(pin.schema.is_none() && tables.len() == 1 || tables.iter().all(agrees), "its schema is not its tables'");
+    let agrees = |table: &RecordTable| table.columns.iter().all(|column| columns.contains(column));
+    ensure!(
+        descriptor.schema.is_none() && tables.len() == 1 || tables.iter().all(agrees),
+        "its schema is not its tables'"
+    );
     let union = Union::of_numbered(kind, tables, columns);
     for segment in segments {
         ensure!(segment.file < union.first_parts[union.tables.len()], "a segment has no part");

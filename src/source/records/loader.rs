@@ -1,12 +1,12 @@
 //! Getting the pages that hold some rows of a part.
 //!
 //! Groups do not end their blocks at the same rows, and a block is many pieces long. So workers on neighbouring
-//! pieces share pages through the shelf, and one that would wait for a page inflates a later one instead.
+//! pieces share pages through the block cache, and one that would wait for a page inflates a later one instead.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Layout;
+use super::RecordLayout;
 use crate::engine::{self, workers};
 use crate::error::Result;
 use crate::format::tfile::{Page, PageRef, TFile};
@@ -24,7 +24,7 @@ pub(super) struct Window {
 pub(super) struct Loader<'a> {
     /// The part, in each group that is needed.
     pub(super) tfiles: Vec<TFile>,
-    pub(super) layout: &'a dyn Layout,
+    pub(super) layout: &'a dyn RecordLayout,
     /// The memory that one page may take.
     pub(super) page_limit: usize,
 }
@@ -39,8 +39,8 @@ impl Loader<'_> {
         )
     }
 
-    /// Only these records, decoded on all cores and [not checked](PageRef::excerpt).
-    pub(super) fn excerpts(&self, records: Range<u64>) -> Result<Vec<Window>> {
+    /// Only these records, decoded on all cores and [not checked](PageRef::load_partly).
+    pub(super) fn partial_pages(&self, records: Range<u64>) -> Result<Vec<Window>> {
         self.windows(records, TFile::block_of, |wanted, records| {
             if wanted.iter().map(PageRef::weight).sum::<usize>() < SMALL {
                 return wanted.iter().map(PageRef::load).collect();
@@ -48,8 +48,8 @@ impl Loader<'_> {
             let mut slowest_first: Vec<_> = wanted.iter().enumerate().collect();
             slowest_first.sort_by_key(|(_, page)| std::cmp::Reverse(page.bytes_before(records.end)));
             let mut pages = vec![None; wanted.len()];
-            let excerpt = |(slot, page): (usize, &PageRef)| Ok((slot, page.excerpt(records.clone())?));
-            workers::ordered(slowest_first.into_iter().map(Ok), excerpt, |(slot, page)| {
+            let load_partly = |(slot, page): (usize, &PageRef)| Ok((slot, page.load_partly(records.clone())?));
+            workers::ordered(slowest_first.into_iter().map(Ok), load_partly, |(slot, page)| {
                 pages[slot] = Some(page);
                 Ok(())
             })?;

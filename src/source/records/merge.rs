@@ -272,7 +272,7 @@ fn sift_down(heap: &mut [Head], lanes: &[Lane]) {
 
 /// Cuts the merged order of `wanted` into key ranges.
 pub(super) fn plan(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Vec<Split>> {
-    let limit = (engine::budget().blocks / 2 / union.tables.len().max(1)).max(super::reader::SMALLEST_PAGE);
+    let limit = (engine::budget().blocks / 2 / union.tables.len().max(1)).max(super::scanner::SMALLEST_PAGE);
     let key_group = |segment: &Segment| union.part(segment.file).0.key_group().unwrap_or(segment.group);
     let mut merge = Merge::new(union, wanted, limit, key_group)?;
     let (total, mut bytes) = (merge.len(), 0);

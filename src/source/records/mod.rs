@@ -1,14 +1,14 @@
 //! Tables whose rows are TFile records, alone, end to end or merged.
 //!
-//! A [`Table`] is a list of parts, each stored once in every column group. A Zebra table is one, and so is a bare
-//! TFile. What the records *mean* is left to a [`Layout`]; this module plans splits, and finds and joins records.
+//! A [`RecordTable`] is a list of parts, each stored once in every column group. A Zebra table is one, and so is a bare
+//! TFile. What the records *mean* is left to a [`RecordLayout`]; this module plans splits, and finds and joins records.
 
 mod descriptor;
 pub(crate) mod key;
 mod loader;
 mod merge;
 mod plan;
-mod reader;
+mod scanner;
 mod table;
 mod verify;
 
@@ -18,20 +18,20 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-pub(crate) use descriptor::{TablePin, restore};
-pub(crate) use table::{Group, GroupState, Layout, Part, Sort, Table};
+pub(crate) use descriptor::{TableDescriptor, restore};
+pub(crate) use table::{Group, GroupState, Part, RecordLayout, RecordTable, Sort};
 
 use crate::error::{Error, Result};
 use crate::format::tfile::TFile;
 use crate::plan::{Location, PlanRequest, Segment, Split};
 use crate::scan::{Entry, SOURCE_TABLE};
-use crate::source::{Counted, Facts, Fault, Reader, Request, Source};
+use crate::source::{Counted, Facts, Fault, ScanRequest, Scanner, Table};
 use crate::value::{Column, Type};
 
 /// One or more tables, as a source. A segment's `file` counts the parts of all of them.
 pub(crate) struct Union {
     kind: &'static str,
-    tables: Vec<Table>,
+    tables: Vec<RecordTable>,
     /// The first table's columns, then each later table's new ones.
     columns: Vec<Column>,
     /// The number of each table's first part, and then the count of parts.
@@ -40,7 +40,7 @@ pub(crate) struct Union {
 
 impl Union {
     /// Numbers the tables and their rows end to end.
-    pub(crate) fn new(kind: &'static str, mut tables: Vec<Table>) -> Result<Arc<Self>> {
+    pub(crate) fn new(kind: &'static str, mut tables: Vec<RecordTable>) -> Result<Arc<Self>> {
         let mut columns: Vec<Column> = Vec::new();
         let mut seen = std::collections::HashMap::new();
         for (number, table) in tables.iter().enumerate() {
@@ -72,7 +72,7 @@ impl Union {
         Ok(Self::of_numbered(kind, tables, columns))
     }
 
-    fn of_numbered(kind: &'static str, tables: Vec<Table>, columns: Vec<Column>) -> Arc<Self> {
+    fn of_numbered(kind: &'static str, tables: Vec<RecordTable>, columns: Vec<Column>) -> Arc<Self> {
         let mut first_parts = vec![0];
         for table in &tables {
             first_parts.push(first_parts[first_parts.len() - 1] + table.parts.len());
@@ -85,7 +85,7 @@ impl Union {
         self.first_parts.partition_point(|first| *first <= file) - 1
     }
 
-    fn part(&self, file: usize) -> (&Table, &Part) {
+    fn part(&self, file: usize) -> (&RecordTable, &Part) {
         let table = self.table_of(file);
         (&self.tables[table], &self.tables[table].parts[file - self.first_parts[table]])
     }
@@ -105,7 +105,7 @@ impl Union {
     }
 
     fn rows(&self) -> u64 {
-        self.tables.iter().map(Table::rows).sum()
+        self.tables.iter().map(RecordTable::rows).sum()
     }
 
     /// The order that every table has, if they have the same.
@@ -115,7 +115,7 @@ impl Union {
     }
 }
 
-impl Source for Union {
+impl Table for Union {
     fn kind(&self) -> &'static str {
         self.kind
     }
@@ -150,9 +150,9 @@ impl Source for Union {
     fn describe(&self) -> Result<Facts> {
         let mut facts = Facts::new();
         facts.insert("rows".into(), self.rows().into());
-        facts.insert("bytes".into(), self.tables.iter().map(Table::bytes).sum::<u64>().into());
+        facts.insert("bytes".into(), self.tables.iter().map(RecordTable::bytes).sum::<u64>().into());
         facts.insert("sort".into(), json!(self.common_sort().map(|sort| &sort.columns)));
-        if let [Table { storage: Some(hint), .. }] = self.tables.as_slice() {
+        if let [RecordTable { storage: Some(hint), .. }] = self.tables.as_slice() {
             facts.insert("storage".into(), hint.as_str().into());
         }
         let (mut groups, mut parts) = (Vec::new(), Vec::new());
@@ -209,12 +209,12 @@ impl Source for Union {
         splits.iter().map(|split| Ok(self.count(split)?.rows)).sum()
     }
 
-    fn pin(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
-        descriptor::pin(self, split)
+    fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
+        descriptor::descriptor(self, split)
     }
 
-    fn reader(self: Arc<Self>, request: Request) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(reader::UnionReader::new(self, &request)?))
+    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>> {
+        Ok(Box::new(scanner::UnionScanner::new(self, &request)?))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {

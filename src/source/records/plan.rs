@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{GroupState, Sort, Table, Union, key, merge};
+use super::{GroupState, RecordTable, Sort, Union, key, merge};
 use crate::codec::Position;
 use crate::engine;
 use crate::error::{Context, Error, Result, ensure};
@@ -73,7 +73,7 @@ pub(super) fn plan(union: &Union, request: &PlanRequest) -> Result<Vec<Split>> {
 
 /// The group to cut, or `None` if all are dropped. It never depends on the projection or the user, so that split N
 /// holds the same rows in every view.
-fn cut_group(table: &Table, named: Option<&str>) -> Result<Option<usize>> {
+fn cut_group(table: &RecordTable, named: Option<&str>) -> Result<Option<usize>> {
     let live = || (0..table.groups.len()).filter(|group| !matches!(table.groups[*group].state, GroupState::Dropped));
     let advice = "to read other groups without it, name one of them with --cut-group NAME and select their --columns";
     let group = if let Some(group) = live().find(|group| Some(table.groups[*group].name.as_str()) == named) {
@@ -132,7 +132,7 @@ fn by_rows(union: &Union, wanted: &[Segment], cut: Cut, mut next_row: u64) -> Re
 }
 
 /// The table's order, if `option` can rely on it.
-fn seekable<'a>(table: &'a Table, option: &str) -> Result<&'a Sort> {
+fn seekable<'a>(table: &'a RecordTable, option: &str) -> Result<&'a Sort> {
     let root = table.root.display();
     match &table.sort {
         Some(sort) if sort.comparator == "memcmp" => Ok(sort),
@@ -149,7 +149,7 @@ fn check_mergeable(union: &Union) -> Result<()> {
     for (before, table) in union.tables.iter().zip(union.tables.iter().cycle().skip(1)) {
         let (theirs, ours) = (seekable(before, "--merge")?, seekable(table, "--merge")?);
         if ours != theirs {
-            let describe = |table: &Table, sort: &Sort| {
+            let describe = |table: &RecordTable, sort: &Sort| {
                 format!("{} is sorted by {}", table.root.display(), sort.columns.join(","))
             };
             return Err(Error::usage(format_args!(
@@ -163,7 +163,7 @@ fn check_mergeable(union: &Union) -> Result<()> {
 }
 
 /// The rows whose first sort column is in `low..high`.
-fn rows_of_keys(table: &Table, low: Option<&str>, high: Option<&str>) -> Result<Range<u64>> {
+fn rows_of_keys(table: &RecordTable, low: Option<&str>, high: Option<&str>) -> Result<Range<u64>> {
     let sort = seekable(table, "--keys")?;
     let column = sort.columns.first().and_then(|name| table.columns.iter().find(|column| column.name == *name));
     let column = column.ok_or_else(|| {

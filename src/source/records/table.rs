@@ -14,7 +14,7 @@ use crate::scan::{Entry, Expr};
 use crate::value::{Column, schema_text};
 
 /// What a table's records mean.
-pub(crate) trait Layout: Send + Sync {
+pub(crate) trait RecordLayout: Send + Sync {
     /// How to get each of some entries, whose paths are in the table's own schema. `None` stands for a column that
     /// the table lacks. A slot is the number of a group.
     fn place(&self, entries: &[Option<Entry>]) -> Vec<Expr>;
@@ -62,7 +62,7 @@ pub(crate) struct Sort {
     pub(crate) columns: Vec<String>,
 }
 
-pub(crate) struct Table {
+pub(crate) struct RecordTable {
     pub(crate) root: PathBuf,
     /// In the union.
     pub(crate) number: usize,
@@ -73,7 +73,7 @@ pub(crate) struct Table {
     pub(crate) groups: Vec<Group>,
     pub(crate) parts: Vec<Part>,
     pub(crate) schema_file: Option<Arc<SourceFile>>,
-    pub(crate) layout: Arc<dyn Layout>,
+    pub(crate) layout: Arc<dyn RecordLayout>,
 }
 
 impl Group {
@@ -82,7 +82,7 @@ impl Group {
     }
 }
 
-impl Table {
+impl RecordTable {
     pub(crate) fn rows(&self) -> u64 {
         self.parts.iter().map(|part| part.rows).sum()
     }

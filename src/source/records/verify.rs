@@ -2,7 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Part, Table};
+use super::{Part, RecordTable};
 use crate::engine::{self, workers};
 use crate::error::{Context, Error, Result, ensure};
 use crate::format::tfile::{MAGIC, Page, TFile};
@@ -17,7 +17,7 @@ struct Sound {
     key_sum: u64,
 }
 
-pub(super) fn table(table: &Table, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {
+pub(super) fn table(table: &RecordTable, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {
     let by_bytes = table.sort.as_ref().is_some_and(|sort| sort.comparator == "memcmp");
     let mut last_keys = vec![Box::<[u8]>::default(); table.groups.len()];
     for part in &table.parts {
@@ -59,7 +59,7 @@ pub(super) fn table(table: &Table, report: &mut (dyn FnMut(Fault) + Send)) -> Re
 
 /// Checks a file's blocks. If all are sound, returns the sum of its keys.
 fn blocks(
-    table: &Table,
+    table: &RecordTable,
     part: &Part,
     group: usize,
     tfile: &TFile,

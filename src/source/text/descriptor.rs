@@ -8,18 +8,18 @@ use super::dialect::{Dialect, PigHints};
 use super::file::{Settings, TextFile};
 use super::signature::format_suffix;
 use super::table::Header;
-use super::{Head, Input, Recognition, Text, TextOptions};
+use super::{FileStart, Input, Recognition, Text, TextOptions};
 use crate::error::{Result, ensure};
 use crate::io::file::{JsonPath, SourceFile, Stamp};
 use crate::plan::{Segment, Split};
 use crate::value::{Column, Type};
 
 /// With its number in the sources.
-type PinnedFile = (JsonPath, Stamp, u64);
+type DescribedFile = (JsonPath, Stamp, u64);
 
 #[derive(Serialize, Deserialize)]
-struct TextPin {
-    files: Vec<PinnedFile>,
+struct TextDescriptor {
+    files: Vec<DescribedFile>,
     schema_files: Vec<(JsonPath, Stamp)>,
     /// Empty if they are the header's.
     columns: Vec<Column>,
@@ -30,82 +30,83 @@ struct TextPin {
     dialect: Option<Dialect>,
     /// The table's first file with rows, if a reader who wants a header would have to look at it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    first_file: Option<PinnedFile>,
+    first_file: Option<DescribedFile>,
 }
 
-fn pinned(file: &TextFile) -> Option<PinnedFile> {
+fn described(file: &TextFile) -> Option<DescribedFile> {
     file.input.file().map(|source| (JsonPath::new(source.path()), source.stamp(), file.number))
 }
 
-pub(super) fn pin(text: &Text, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
+pub(super) fn descriptor(text: &Text, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
     let (mut files, mut segments) = (Vec::new(), Vec::new());
     for segment in &split.segments {
         let file = &text.files[segment.file];
         segments.push(Segment { file: files.len(), exact: file.scanned_bounds(segment)?, ..segment.clone() });
-        files.extend(pinned(file));
+        files.extend(described(file));
     }
     let dialect = &text.settings.dialect;
     let header = |Header { names, line, origin }| {
         (names, String::from_utf8_lossy(&line).into_owned(), dialect.delimiter[0], origin)
     };
-    let pin = TextPin {
+    let descriptor = TextDescriptor {
         files,
         schema_files: text.schema_files.iter().map(|file| (JsonPath::new(file.path()), file.stamp())).collect(),
-        columns: if text.settings.has_schema { text.columns.clone() } else { Vec::new() },
+        columns: if text.settings.schema_width > 0 { text.columns.clone() } else { Vec::new() },
         header: text.header.clone().map(header),
         suffix: text.suffix.to_owned(),
         dialect: Some(dialect.clone()),
-        first_file: if text.header.is_none() { text.files.get(text.first_file()).and_then(pinned) } else { None },
+        first_file: if text.header.is_none() { text.files.get(text.first_file()).and_then(described) } else { None },
     };
-    Ok((serde_json::to_value(pin)?, segments))
+    Ok((serde_json::to_value(descriptor)?, segments))
 }
 
-/// The source that [`pin`] described. `shows_header` says that the view will start with the names of the columns.
+/// The source that [`descriptor`] described. `shows_header` says that the view will start with the names of the columns.
 pub(crate) fn restore(
-    pin: serde_json::Value,
+    descriptor: serde_json::Value,
     segments: &[Segment],
     mut options: TextOptions,
     mut recognition: Recognition,
     shows_header: bool,
 ) -> Result<Text> {
-    let mut pin: TextPin = serde_json::from_value(pin)?;
-    let fits = |segment: &Segment| segment.file < pin.files.len() && segment.bytes.is_some();
+    let mut descriptor: TextDescriptor = serde_json::from_value(descriptor)?;
+    let fits = |segment: &Segment| segment.file < descriptor.files.len() && segment.bytes.is_some();
     ensure!(segments.iter().all(fits), "a segment does not fit its file");
-    ensure!(pin.dialect.as_ref().is_none_or(|dialect| !dialect.delimiter.is_empty()), "its delimiter is empty");
-    let has_schema = !pin.columns.is_empty();
-    if pin.header.is_some() || shows_header && !has_schema && options.input_header.is_none() {
+    ensure!(descriptor.dialect.as_ref().is_none_or(|dialect| !dialect.delimiter.is_empty()), "its delimiter is empty");
+    let has_schema = !descriptor.columns.is_empty();
+    if descriptor.header.is_some() || shows_header && !has_schema && options.input_header.is_none() {
         options.input_header = Some(true);
     }
-    if pin.dialect.is_none() {
+    if descriptor.dialect.is_none() {
         options = TextOptions { escape: Some(None), null: Some(Vec::new()), ragged: true, is_lenient: true, ..options };
         recognition = Recognition::ByName;
     }
     if options.has_header() || shows_header && !has_schema {
-        pin.files.extend(pin.first_file);
+        descriptor.files.extend(descriptor.first_file);
     }
     let settings_of = |inputs: &[(u64, Input)]| -> Result<_> {
-        let dialect = match &pin.dialect {
+        let dialect = match &descriptor.dialect {
             Some(dialect) => dialect.clone(),
             None => Dialect::find(inputs, &options, PigHints::default())?,
         };
-        Ok(Arc::new(Settings { options: options.clone(), dialect, has_schema }))
+        Ok(Arc::new(Settings { options: options.clone(), dialect, schema_width: descriptor.columns.len() }))
     };
     let (mut files, mut inputs) = (Vec::new(), Vec::new());
-    for (path, stamp, number) in &pin.files {
-        let input = Input::new(&Head::read(SourceFile::stat_as_planned(path.to_path(), *stamp)?)?, recognition)?;
+    for (path, stamp, number) in &descriptor.files {
+        let input = Input::new(&FileStart::read(SourceFile::stat_as_planned(path.to_path(), *stamp)?)?, recognition)?;
         inputs.push((*number, input.clone()));
         files.push(TextFile::new(*number, input, &settings_of(&inputs[inputs.len() - 1..])?));
     }
-    let header = pin.header.map(|(names, line, _, origin)| Header { names, line: line.into_bytes(), origin });
+    let header = descriptor.header.map(|(names, line, _, origin)| Header { names, line: line.into_bytes(), origin });
     let named = header.iter().flat_map(|header| &header.names).map(|name| Column::new(name, Type::String));
-    let schema_files = pin.schema_files.iter().map(|(path, stamp)| SourceFile::stat_as_planned(path.to_path(), *stamp));
+    let schema_files =
+        descriptor.schema_files.iter().map(|(path, stamp)| SourceFile::stat_as_planned(path.to_path(), *stamp));
     let text = Text {
         files,
         settings: settings_of(&inputs)?,
-        columns: if has_schema { pin.columns } else { named.collect() },
+        columns: if has_schema { descriptor.columns } else { named.collect() },
         header,
         schema_files: schema_files.collect::<Result<_>>()?,
-        suffix: format_suffix(&pin.suffix),
+        suffix: format_suffix(&descriptor.suffix),
     };
     text.with_header_read()
 }

@@ -28,7 +28,8 @@ const HELD: usize = 16 << 20;
 pub(super) struct Settings {
     pub(super) options: TextOptions,
     pub(super) dialect: Dialect,
-    pub(super) has_schema: bool,
+    /// The number of columns in the table's schema, or 0 if it has none.
+    pub(super) schema_width: usize,
 }
 
 pub(super) struct TextFile {
@@ -122,14 +123,14 @@ impl TextFile {
 
     pub(super) fn first_rows(&self) -> Result<Arc<FirstRows>> {
         once(&self.first_rows, || {
-            let (Settings { options, dialect, has_schema }, file_header) = (&*self.settings, &self.file_header()?);
+            let (Settings { options, dialect, schema_width }, file_header) = (&*self.settings, &self.file_header()?);
             let subject = Subject {
                 input: &self.input,
                 number: self.number,
                 file_header,
                 dialect,
                 options,
-                has_schema: *has_schema,
+                schema_width: *schema_width,
             };
             subject.judge().in_file(self.input.path())
         })

@@ -11,7 +11,7 @@ use crate::codec::Position;
 use crate::error::{Error, Result, ensure, excerpt};
 use crate::limits;
 
-pub(super) struct Header {
+pub(super) struct NameLine {
     pub(super) names: Vec<String>,
     /// As stored, but in UTF-8 and with a line end.
     pub(super) line: Vec<u8>,
@@ -24,7 +24,7 @@ pub(super) struct FileHeader {
     pub(super) null: Vec<u8>,
     /// The position of the first row.
     pub(super) start: Position,
-    pub(super) header: Option<Header>,
+    pub(super) header: Option<NameLine>,
     /// In a table with several columns that is quoted or has a header, an empty line cannot be a row.
     skips_blank_lines: bool,
 }
@@ -60,7 +60,7 @@ impl FileHeader {
         !(self.skips_blank_lines && record.content.is_empty())
     }
 
-    fn read_header(&self, window: &mut Window) -> Result<Option<Header>> {
+    fn read_header(&self, window: &mut Window) -> Result<Option<NameLine>> {
         let (record, values) = loop {
             match self.syntax.records(&window.text.bytes, window.ended).next_values()? {
                 Some(header) => break header,
@@ -82,6 +82,6 @@ impl FileHeader {
         if record.content.end == record.end {
             line.extend(self.syntax.line_end());
         }
-        Ok(Some(Header { names, line: self.decoding.text(&line)? }))
+        Ok(Some(NameLine { names, line: self.decoding.text(&line)? }))
     }
 }

@@ -35,7 +35,8 @@ pub(super) struct Subject<'a> {
     pub(super) file_header: &'a FileHeader,
     pub(super) dialect: &'a Dialect,
     pub(super) options: &'a TextOptions,
-    pub(super) has_schema: bool,
+    /// The number of columns in the table's schema, or 0 if it has none.
+    pub(super) schema_width: usize,
 }
 
 /// A delimiter as it is written in an option.
@@ -99,7 +100,7 @@ impl Subject<'_> {
     /// Logs, prose, code and JSON are only lines, so nothing in them is evidence.
     fn is_table(&self, sample: &Sample<'_>, reading: &Reading) -> bool {
         let syntax = &self.file_header.syntax;
-        if sample.has_header || self.has_schema || syntax.quote.is_some() {
+        if sample.has_header || self.schema_width > 0 || syntax.quote.is_some() {
             return true;
         }
         if self.input.suffix == "jsonl" {
@@ -139,6 +140,10 @@ impl Subject<'_> {
         let is_first = dialect.first_file == Some(self.number);
         let is_telling = is_first || dialect.width > 1 || reading.len() >= TELLING_ROWS || self.is_stray_csv();
         if self.options.delimiter.is_some() || !is_telling {
+            return None;
+        }
+        // A schema of one column says that there is no delimiter to find.
+        if self.schema_width == 1 && reading.has_one_field_from(0) {
             return None;
         }
         let (other, _) = if reading.has_one_field_from(0) || sample.has_header && reading.width() == 1 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::signature::{self, Compression, Head, SIGNATURE_BYTES};
+use super::signature::{self, Compression, FileStart, SIGNATURE_BYTES};
 use crate::codec::{Bzip2, Decode, Inflate, Members, Plain, Position, Zstd};
 use crate::engine::Buffer;
 use crate::error::{Error, Result};
@@ -38,7 +38,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(crate) fn new(head: &Head, recognition: Recognition) -> Result<Self> {
+    pub(crate) fn new(head: &FileStart, recognition: Recognition) -> Result<Self> {
         let compression = match recognition {
             Recognition::ByContents => head.compression()?,
             Recognition::ByName => Compression::by_name(head.file.path()),

@@ -15,8 +15,8 @@ mod options;
 mod pig_files;
 pub(crate) mod pig_schema;
 mod plan;
-mod reader;
 mod records;
+mod scanner;
 mod signature;
 mod sniff;
 mod source;
@@ -27,7 +27,7 @@ mod table;
 pub(crate) use self::descriptor::restore;
 pub(crate) use self::input::{Input, Recognition};
 pub(crate) use self::options::{Charset, TextOptions};
-pub(crate) use self::signature::Head;
+pub(crate) use self::signature::FileStart;
 pub(crate) use self::table::Text;
 
 pub(crate) const KIND: &str = "text";

@@ -59,12 +59,12 @@ impl Compression {
 }
 
 /// The first bytes of a file.
-pub(crate) struct Head {
+pub(crate) struct FileStart {
     pub(crate) file: Arc<SourceFile>,
     pub(crate) bytes: Vec<u8>,
 }
 
-impl Head {
+impl FileStart {
     pub(crate) fn read(file: Arc<SourceFile>) -> Result<Self> {
         let bytes = file.read(0..file.len().min(SIGNATURE_BYTES as u64)).in_file(file.path())?.to_vec();
         Ok(Self { file, bytes })

@@ -1,4 +1,4 @@
-//! A table of text as a [`Source`].
+//! A table of text as a [`Table`].
 
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::file::{Purpose, RecordChunk, TextFile};
-use super::reader::TextReader;
+use super::scanner::TextScanner;
 use super::signature::Compression;
 use super::{KIND, Text, descriptor, plan};
 use crate::codec::zstd_has_checksums;
@@ -15,7 +15,7 @@ use crate::error::{Context, Error, Result};
 use crate::limits;
 use crate::plan::{Location, PlanRequest, Segment, Split};
 use crate::scan::Entry;
-use crate::source::{Counted, Facts, Fault, Reader, Request, Source};
+use crate::source::{Counted, Facts, Fault, ScanRequest, Scanner, Table};
 use crate::value::{Batch, Column, Sink, Type, schema_text};
 
 /// A sink for rows that are read only to see whether they can be.
@@ -55,7 +55,7 @@ impl Text {
     }
 }
 
-impl Source for Text {
+impl Table for Text {
     fn kind(&self) -> &'static str {
         KIND
     }
@@ -79,7 +79,7 @@ impl Source for Text {
         self.settings.options.record_delimiter.is_some() || dialect.quote.is_some() || dialect.escape.is_some()
     }
 
-    fn with_header(&self) -> Option<Result<Arc<dyn Source>>> {
+    fn with_header(&self) -> Option<Result<Arc<dyn Table>>> {
         self.headed().map(|text| Ok(Arc::new(text?) as _))
     }
 
@@ -136,19 +136,19 @@ impl Source for Text {
         Some(self.files[segment.file].number)
     }
 
-    fn pin(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
-        descriptor::pin(self, split)
+    fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
+        descriptor::descriptor(self, split)
     }
 
-    fn reader(self: Arc<Self>, request: Request) -> Result<Box<dyn Reader>> {
+    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>> {
         self.check(&request)?;
-        Ok(Box::new(TextReader::new(self, &request)?))
+        Ok(Box::new(TextScanner::new(self, &request)?))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {
         let request =
-            Request { entries: None, raw: false, numbered: false, header: false, merge: false, revisited: false };
-        let reader = TextReader::new(Arc::clone(&self), &request)?;
+            ScanRequest { entries: None, raw: false, numbered: false, header: false, merge: false, revisited: false };
+        let reader = TextScanner::new(Arc::clone(&self), &request)?;
         for (number, file) in self.files.iter().enumerate() {
             // Small splits let a bzip2 file be checked past its first damaged block.
             let is_cut = file.input.compression == Compression::Bzip2 && file.is_splittable();

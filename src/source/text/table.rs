@@ -13,7 +13,7 @@ use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::io::file::SourceFile;
 use crate::limits;
 use crate::plan::Segment;
-use crate::source::Request;
+use crate::source::ScanRequest;
 use crate::value::{Column, Type};
 
 /// The header that every file must have.
@@ -43,7 +43,7 @@ impl Text {
         let dialect = Dialect::find(&inputs, &options, PigHints { has_schema, delimiter })?;
         let first = inputs.first().map_or("txt", |(_, input)| input.suffix);
         let suffix = if inputs.iter().all(|(_, input)| input.suffix == first) { first } else { "txt" };
-        let settings = Arc::new(Settings { options, dialect, has_schema });
+        let settings = Arc::new(Settings { options, dialect, schema_width: columns.len() });
         let files = inputs.into_iter().map(|(number, input)| TextFile::new(number, input, &settings)).collect();
         Self { files, settings, columns, header: None, schema_files, suffix }.with_header_read()
     }
@@ -62,7 +62,7 @@ impl Text {
                 break;
             }
         }
-        if let Some(header) = self.header.as_ref().filter(|_| !self.settings.has_schema) {
+        if let Some(header) = self.header.as_ref().filter(|_| self.settings.schema_width == 0) {
             self.columns = header.names.iter().map(|name| Column::new(name, Type::String)).collect();
         }
         Ok(self)
@@ -75,7 +75,7 @@ impl Text {
 
     /// Whether neither an option nor a schema has said what the first lines are.
     pub(super) fn is_header_open(&self) -> bool {
-        self.settings.options.input_header.is_none() && !self.settings.has_schema
+        self.settings.options.input_header.is_none() && self.settings.schema_width == 0
     }
 
     /// The same text with its first lines as headers, unless that has been settled.
@@ -83,9 +83,9 @@ impl Text {
         if !self.is_header_open() {
             return None;
         }
-        let with_header = |Settings { options, dialect, has_schema }: &Settings| {
+        let with_header = |Settings { options, dialect, schema_width }: &Settings| {
             let options = TextOptions { input_header: Some(true), ..options.clone() };
-            Arc::new(Settings { options, dialect: dialect.clone(), has_schema: *has_schema })
+            Arc::new(Settings { options, dialect: dialect.clone(), schema_width: *schema_width })
         };
         let settings = with_header(&self.settings);
         let files = self.files.iter().map(|file| TextFile::new(file.number, file.input.clone(), &settings)).collect();
@@ -150,7 +150,7 @@ impl Text {
     }
 
     /// Refuses, before anything is read or mounted, what the first file or any header shows to be wrong.
-    pub(super) fn check(&self, request: &Request) -> Result<()> {
+    pub(super) fn check(&self, request: &ScanRequest) -> Result<()> {
         let looks_at_rows = !request.raw || request.numbered;
         if looks_at_rows
             && self.is_header_open()

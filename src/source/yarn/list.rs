@@ -24,14 +24,14 @@ const STRIDE: u64 = 2 << 20;
 pub(super) const VERSION_KEY: &[u8] = b"\0\x07VERSION";
 
 /// A data block of a node's file.
-pub(super) struct Block {
+pub(super) struct LogBlock {
     pub(super) file: Arc<SourceFile>,
     pub(super) stored: Range<u64>,
     pub(super) stream: Arc<Stream>,
 }
 
 pub(super) struct Log {
-    pub(super) block: Arc<Block>,
+    pub(super) block: Arc<LogBlock>,
     pub(super) container: Arc<str>,
     pub(super) name: String,
     /// Where each piece starts and ends, and its length; or why the log cannot be trusted.
@@ -40,14 +40,14 @@ pub(super) struct Log {
 
 /// What one block holds.
 #[derive(Default)]
-pub(super) struct Listing {
+pub(super) struct BlockLogs {
     pub(super) owner: Option<String>,
     pub(super) logs: Vec<Log>,
 }
 
-fn block(tfile: &TFile, number: usize) -> Arc<Block> {
+fn block(tfile: &TFile, number: usize) -> Arc<LogBlock> {
     let (file, stored) = (Arc::clone(&tfile.file), tfile.index.blocks[number].stored.clone());
-    Arc::new(Block { file, stored, stream: tfile.stream(number, STRIDE) })
+    Arc::new(LogBlock { file, stored, stream: tfile.stream(number, STRIDE) })
 }
 
 fn decode(utf: &[u8]) -> Result<String> {
@@ -69,7 +69,7 @@ fn utf(records: &mut Records) -> Result<Result<Option<String>>> {
     Ok(if whole { decode(&bytes[2..]).map(Some) } else { Err(Error::data("it ends in the middle of a log's header")) })
 }
 
-impl Listing {
+impl BlockLogs {
     /// Damage never hides a log silently: the logs that it may affect are listed as failures, with one more that
     /// stands for any whose names are lost.
     pub(super) fn of(tfile: &TFile, number: usize) -> Result<Self> {
@@ -85,7 +85,7 @@ impl Listing {
         Ok(this)
     }
 
-    fn spoil(&mut self, first: usize, block: &Arc<Block>, container: Arc<str>, error: &Error) {
+    fn spoil(&mut self, first: usize, block: &Arc<LogBlock>, container: Arc<str>, error: &Error) {
         self.logs[first..].iter_mut().for_each(|log| log.pieces = Err(error.clone()));
         self.logs.push(Log {
             block: Arc::clone(block),
@@ -95,7 +95,7 @@ impl Listing {
         });
     }
 
-    fn read(&mut self, tfile: &TFile, number: usize, block: &Arc<Block>) -> Result<()> {
+    fn read(&mut self, tfile: &TFile, number: usize, block: &Arc<LogBlock>) -> Result<()> {
         let large = block.stored.end - block.stored.start > STRIDE / 16;
         let mut records = Records::new(block.stream.open(0, large)?, ValueCursor::default());
         let mut found = 0;
@@ -132,7 +132,7 @@ impl Listing {
     fn read_container(
         &mut self,
         records: &mut Records,
-        block: &Arc<Block>,
+        block: &Arc<LogBlock>,
         container: &Arc<str>,
     ) -> Result<Result<()>> {
         loop {

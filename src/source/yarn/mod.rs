@@ -11,14 +11,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use self::list::{Listing, Log};
+use self::list::{BlockLogs, Log};
 use crate::codec::Position;
 use crate::engine::{Buffer, workers};
 use crate::error::{Context, Error, Result, ensure};
 use crate::format::tfile::{Records, TFile};
 use crate::io::file::{JsonPath, SourceFile, Stamp};
 use crate::plan::{Location, PlanRequest, Segment, Split, check_split_count};
-use crate::source::{Counted, Facts, Fault, Known, OnFault, Piece, Pieces, Reader, Request, Source, Span, or_fail};
+use crate::source::{Counted, Facts, Fault, Known, OnFault, Piece, Pieces, ScanRequest, Scanner, Span, Table, or_fail};
 use crate::value::{Column, Sink};
 
 pub(crate) const KIND: &str = "yarn";
@@ -92,7 +92,7 @@ impl Yarn {
         let (mut logs, mut owner, mut repeats) = (Vec::new(), None, HashMap::new());
         workers::ordered(
             blocks,
-            |(tfile, block)| Ok((block, Listing::of(tfile, block)?)),
+            |(tfile, block)| Ok((block, BlockLogs::of(tfile, block)?)),
             |(block, listing)| {
                 if block == 0 || listing.owner.is_some() {
                     owner = listing.owner.map(Arc::from);
@@ -126,15 +126,17 @@ impl Yarn {
         })
     }
 
-    /// The log that [`Source::pin`] described. Only its block is decoded.
-    pub(crate) fn restore(pin: serde_json::Value, segments: &[Segment]) -> Result<Self> {
-        let pin: LogPin = serde_json::from_value(pin)?;
-        let tfile = TFile::open(&SourceFile::stat_as_planned(pin.path.to_path(), pin.stamp)?)?;
-        let block = tfile.index.blocks.iter().position(|block| block.stored.start == pin.block);
-        let logs = block.map(|block| Listing::of(&tfile, block)).transpose()?.unwrap_or_default().logs;
-        let mut same = logs
-            .into_iter()
-            .filter(|log| *log.container == pin.container && log.name == pin.log && first_offset(log) == pin.offset);
+    /// The log that [`Table::descriptor`] described. Only its block is decoded.
+    pub(crate) fn restore(descriptor: serde_json::Value, segments: &[Segment]) -> Result<Self> {
+        let descriptor: LogDescriptor = serde_json::from_value(descriptor)?;
+        let tfile = TFile::open(&SourceFile::stat_as_planned(descriptor.path.to_path(), descriptor.stamp)?)?;
+        let block = tfile.index.blocks.iter().position(|block| block.stored.start == descriptor.block);
+        let logs = block.map(|block| BlockLogs::of(&tfile, block)).transpose()?.unwrap_or_default().logs;
+        let mut same = logs.into_iter().filter(|log| {
+            *log.container == descriptor.container
+                && log.name == descriptor.log
+                && first_offset(log) == descriptor.offset
+        });
         let log = same.next().filter(|_| matches!(segments, [Segment { file: 0, .. }]));
         let log = log.ok_or_else(|| Error::data("it does not hold the planned log")).in_file(tfile.file.path())?;
         Ok(Self { logs: vec![Named { file_name: String::new(), owner: None, log }] })
@@ -146,7 +148,7 @@ fn first_offset(log: &Log) -> Option<u64> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct LogPin {
+struct LogDescriptor {
     path: JsonPath,
     stamp: Stamp,
     block: u64,
@@ -170,7 +172,7 @@ fn log_len(log: &Log) -> Option<u64> {
     Some(log.pieces.as_ref().ok()?.iter().map(|piece| piece.1).sum())
 }
 
-impl Source for Yarn {
+impl Table for Yarn {
     fn kind(&self) -> &'static str {
         KIND
     }
@@ -230,9 +232,9 @@ impl Source for Yarn {
         always.into_iter().chain(owner.as_ref().map(|owner| ("owner", owner.to_string()))).collect()
     }
 
-    fn pin(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
+    fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
         let log = &self.named(split).log;
-        let pin = LogPin {
+        let descriptor = LogDescriptor {
             path: JsonPath::new(log.block.file.path()),
             stamp: log.block.file.stamp(),
             block: log.block.stored.start,
@@ -240,14 +242,14 @@ impl Source for Yarn {
             log: log.name.clone(),
             offset: first_offset(log),
         };
-        Ok((serde_json::to_value(pin)?, vec![Segment { file: 0, ..split.segments[0].clone() }]))
+        Ok((serde_json::to_value(descriptor)?, vec![Segment { file: 0, ..split.segments[0].clone() }]))
     }
 
-    fn reader(self: Arc<Self>, request: Request) -> Result<Box<dyn Reader>> {
+    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>> {
         if !request.raw || request.numbered || request.header {
             return Err(not_rows().advise("they take no --format, --columns, --header, id or tag"));
         }
-        Ok(Box::new(LogReader(self)))
+        Ok(Box::new(LogScanner(self)))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {
@@ -256,9 +258,9 @@ impl Source for Yarn {
     }
 }
 
-struct LogReader(Arc<Yarn>);
+struct LogScanner(Arc<Yarn>);
 
-impl LogReader {
+impl LogScanner {
     /// The log's pieces from the one that starts at `from`, at most `count` of them.
     fn read(&self, split: &Split, from: Option<Position>, count: usize) -> Result<Pieces<'_>> {
         let log = &self.0.named(split).log;
@@ -280,7 +282,7 @@ impl LogReader {
     }
 }
 
-impl Reader for LogReader {
+impl Scanner for LogScanner {
     fn columns(&self) -> &[Column] {
         &[]
     }

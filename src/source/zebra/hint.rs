@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure};
 use crate::limits;
-use crate::value::syntax::Scanner;
+use crate::value::syntax::Tokens;
 
 /// A column, record field or some keys of a map.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,7 +27,7 @@ pub(crate) struct Clause {
 }
 
 pub(crate) fn parse_hint(text: &str) -> Result<Vec<Clause>> {
-    let mut parser = Parser(Scanner::new(text));
+    let mut parser = Parser(Tokens::new(text));
     let mut clauses = vec![parser.clause()?];
     while parser.0.eat(';') {
         clauses.push(parser.clause()?);
@@ -37,7 +37,7 @@ pub(crate) fn parse_hint(text: &str) -> Result<Vec<Clause>> {
     Ok(clauses)
 }
 
-struct Parser<'a>(Scanner<'a>);
+struct Parser<'a>(Tokens<'a>);
 
 impl Parser<'_> {
     /// Takes `keyword`, in any case, unless it is only the start of a longer word.

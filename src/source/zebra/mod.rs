@@ -18,7 +18,7 @@ use storage::{GroupPlan, Remaining, Storage};
 
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::io::file::{SourceFile, Stamp};
-use crate::source::records::{Group, GroupState, Table, TablePin};
+use crate::source::records::{Group, GroupState, RecordTable, TableDescriptor};
 use crate::source::{Fault, OnFault};
 
 pub(crate) const KIND: &str = "zebra";
@@ -50,7 +50,7 @@ fn is_denied(error: &Error) -> bool {
 }
 
 /// The table with its groups, but no parts yet.
-fn describe(root: &Path, schema_file: Arc<SourceFile>) -> Result<Table> {
+fn describe(root: &Path, schema_file: Arc<SourceFile>) -> Result<RecordTable> {
     let read = || {
         let schema = TableSchema::parse(&schema_file.read_description()?)?;
         let storage = Storage::new(&schema.columns, &schema.hint).within(|| "the storage hint")?;
@@ -70,7 +70,7 @@ fn describe(root: &Path, schema_file: Arc<SourceFile>) -> Result<Table> {
         manifest: None,
         bytes: 0,
     });
-    Ok(Table {
+    Ok(RecordTable {
         root: root.to_owned(),
         number: 0,
         columns: schema.columns,
@@ -83,7 +83,7 @@ fn describe(root: &Path, schema_file: Arc<SourceFile>) -> Result<Table> {
     })
 }
 
-pub(crate) fn open(root: &Path, on_fault: OnFault<'_>) -> Result<Table> {
+pub(crate) fn open(root: &Path, on_fault: OnFault<'_>) -> Result<RecordTable> {
     let path = root.join(TABLE_SCHEMA);
     ensure!(
         is_table(root) || !root.is_dir(),
@@ -95,10 +95,10 @@ pub(crate) fn open(root: &Path, on_fault: OnFault<'_>) -> Result<Table> {
     Ok(table)
 }
 
-/// Opens only the parts in `pin`, and reads no `.meta`.
-pub(crate) fn reopen(pin: &TablePin) -> Result<Table> {
-    let root = pin.root.to_path();
-    let stamp = pin.schema_file.ok_or_else(|| Error::data("a table has no schema file"))?;
+/// Opens only the parts in `descriptor`, and reads no `.meta`.
+pub(crate) fn reopen(descriptor: &TableDescriptor) -> Result<RecordTable> {
+    let root = descriptor.root.to_path();
+    let stamp = descriptor.schema_file.ok_or_else(|| Error::data("a table has no schema file"))?;
     let mut table = describe(&root, SourceFile::stat_as_planned(root.join(TABLE_SCHEMA), stamp)?)?;
     let file = |group: &mut Group, name: &Path, stamp: Option<Stamp>| {
         let path = root.join(&group.name).join(name);
@@ -114,10 +114,10 @@ pub(crate) fn reopen(pin: &TablePin) -> Result<Table> {
             outcome => outcome,
         }
     };
-    for (group, stamp) in table.groups.iter_mut().zip(&pin.manifests) {
+    for (group, stamp) in table.groups.iter_mut().zip(&descriptor.manifests) {
         group.manifest = file(group, GROUP_META.as_ref(), *stamp)?;
     }
-    for part in &pin.parts {
+    for part in &descriptor.parts {
         let files =
             table.groups.iter_mut().zip(&part.files).map(|(group, stamp)| file(group, &part.name.to_path(), *stamp));
         table.parts.push(part.to_part(files.collect::<Result<_>>()?));
@@ -126,7 +126,7 @@ pub(crate) fn reopen(pin: &TablePin) -> Result<Table> {
 }
 
 /// Checks what reading does not need: each group's `.schema`, and the lengths in its `.meta`.
-pub(crate) fn verify_descriptions(table: &Table, on_fault: OnFault<'_>) -> Result<()> {
+pub(crate) fn verify_descriptions(table: &RecordTable, on_fault: OnFault<'_>) -> Result<()> {
     for (number, group) in table.groups.iter().enumerate() {
         let directory = table.root.join(&group.name);
         if let GroupState::Unreadable(error) = &group.state

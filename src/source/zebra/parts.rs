@@ -11,7 +11,7 @@ use super::is_denied;
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::format::tfile::TFile;
 use crate::io::file::{self, SourceFile};
-use crate::source::records::{GroupState, Part, Table};
+use crate::source::records::{GroupState, Part, RecordTable};
 use crate::source::{Fault, OnFault};
 
 /// One group's directory.
@@ -100,7 +100,7 @@ fn check_empty(file: &Arc<SourceFile>) -> Result<()> {
 }
 
 /// Fills in the parts of `table`, and the state and size of its groups.
-pub(super) fn list(table: &mut Table, on_fault: OnFault<'_>) -> Result<()> {
+pub(super) fn list(table: &mut RecordTable, on_fault: OnFault<'_>) -> Result<()> {
     let sorted = table.sort.is_some();
     let mut listings: Vec<Option<Listing>> = Vec::new();
     for group in &mut table.groups {

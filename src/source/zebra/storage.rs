@@ -6,7 +6,7 @@ use super::hint::{Clause, Item, parse_hint};
 use crate::error::{Error, Result, ensure};
 use crate::limits;
 use crate::scan::{Entry, Expr, MapPart};
-use crate::source::records::Layout;
+use crate::source::records::RecordLayout;
 use crate::value::{Column, Type};
 
 /// A column of a group.
@@ -29,13 +29,13 @@ pub(crate) struct GroupPlan {
 }
 
 /// A group's number, and a column's within it.
-type Place = (usize, usize);
+type ColumnInGroup = (usize, usize);
 
 pub(crate) struct Storage {
     pub(crate) groups: Vec<GroupPlan>,
     /// The columns without keys, by path.
-    whole: HashMap<Vec<usize>, Place>,
-    keyed: HashMap<Vec<usize>, Vec<Place>>,
+    whole: HashMap<Vec<usize>, ColumnInGroup>,
+    keyed: HashMap<Vec<usize>, Vec<ColumnInGroup>>,
     /// The number of fields of each split record.
     split: HashMap<Vec<usize>, usize>,
 }
@@ -195,7 +195,7 @@ impl Storage {
 
     /// How to get what is at `path`. Each group that this needs is passed to `need`, which says whether it is live.
     fn expr(&self, path: &[usize], keys: Option<&Vec<String>>, need: &mut impl FnMut(usize) -> bool) -> Expr {
-        let mut stored = |(slot, column): Place, fields: &[usize]| {
+        let mut stored = |(slot, column): ColumnInGroup, fields: &[usize]| {
             if need(slot) { Expr::Stored { slot, column, fields: fields.to_vec() } } else { Expr::Null }
         };
         if let Some((depth, place)) = (1..path.len()).find_map(|depth| Some((depth, self.whole.get(&path[..depth])?))) {
@@ -232,7 +232,7 @@ pub(super) struct Remaining {
     pub(super) dropped: Vec<bool>,
 }
 
-impl Layout for Remaining {
+impl RecordLayout for Remaining {
     fn place(&self, entries: &[Option<Entry>]) -> Vec<Expr> {
         let mut any_live = false;
         let mut need = |group: usize| {

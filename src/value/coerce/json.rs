@@ -165,7 +165,7 @@ impl Seed<'_> {
         datum::put(&mut parser.out, datum::TUPLE, (count as u32).to_be_bytes());
         let (start, base, mut next, mut in_order) = (parser.out.len(), parser.fields.len(), 0, true);
         parser.fields.resize(base + count, 0..0);
-        while let Some(found) = object.next_key_seed(Key(fields, next))? {
+        while let Some(found) = object.next_key_seed(FieldName(fields, next))? {
             let Some(at) = found else {
                 object.next_value::<IgnoredAny>()?;
                 continue;
@@ -288,9 +288,9 @@ impl<'de> Visitor<'de> for Seed<'_> {
 }
 
 /// Finds the position of the field that the next key names. It is most likely the one given.
-struct Key<'a>(&'a Fields, usize);
+struct FieldName<'a>(&'a Fields, usize);
 
-impl<'de> DeserializeSeed<'de> for Key<'_> {
+impl<'de> DeserializeSeed<'de> for FieldName<'_> {
     type Value = Option<usize>;
 
     #[inline]
@@ -299,7 +299,7 @@ impl<'de> DeserializeSeed<'de> for Key<'_> {
     }
 }
 
-impl Visitor<'_> for Key<'_> {
+impl Visitor<'_> for FieldName<'_> {
     type Value = Option<usize>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -14,8 +14,8 @@ use crate::io::file::SourceFile;
 use crate::limits;
 use crate::plan::{Segment, Split};
 use crate::scan::{Entry, Expr, Selection, Tuples};
-use crate::source::{Known, Piece, Pieces, RawDialect, Reader, Request, Span, or_fail};
-use crate::value::{Batch, Column, Origin, Place, Sink, Type, coerce, datum};
+use crate::source::{Known, Piece, Pieces, RawDialect, ScanRequest, Scanner, Span, or_fail};
+use crate::value::{Batch, ByteRange, Column, Origin, Sink, Type, coerce, datum};
 
 /// Rows are handed on when their datums fill about this much.
 const BATCH_BYTES: usize = 32 << 10;
@@ -23,7 +23,7 @@ const BATCH_BYTES: usize = 32 << 10;
 /// they can turn a chunk of very short rows into gigabytes.
 const PIECE_OVERHEAD: usize = 4 << 20;
 
-pub(super) struct TextReader {
+pub(super) struct TextScanner {
     text: Arc<Text>,
     columns: Vec<Column>,
     /// The type of each field, or `None` if it is not wanted. Rows are padded to this many.
@@ -114,8 +114,8 @@ impl Encoder<'_> {
     }
 }
 
-impl TextReader {
-    pub(super) fn new(text: Arc<Text>, request: &Request) -> Result<Self> {
+impl TextScanner {
+    pub(super) fn new(text: Arc<Text>, request: &ScanRequest) -> Result<Self> {
         let mut columns = text.columns.clone();
         if columns.is_empty() && request.header && request.entries.is_none() {
             columns = text.positional_columns()?;
@@ -200,8 +200,8 @@ impl TextReader {
         encoder.datums.pad();
         let mut batch = Batch::new([encoder.datums.padded()]);
         if let Some(selection) = &self.selection {
-            let places: Vec<_> = encoder.rows.iter().map(|row| Place::pack(&row.0)).collect();
-            let pushed = selection.push_rows(&[Tuples { buffer: 1, places: &places }], places.len(), &mut batch);
+            let ranges: Vec<_> = encoder.rows.iter().map(|row| ByteRange::pack(&row.0)).collect();
+            let pushed = selection.push_rows(&[Tuples { buffer: 1, ranges: &ranges }], ranges.len(), &mut batch);
             pushed.map_err(|(row, error)| error.within(place(encoder.rows[row].2)))?;
             batch.origins.extend(encoder.rows.iter().map(|row| origin(row.2)));
         } else {
@@ -225,7 +225,7 @@ fn as_pieces(segment: usize, chunks: Result<Chunks<'_>>) -> Pieces<'_> {
     or_fail(chunks.map(|chunks| Box::new(chunks.map(move |records| records.map(piece))) as _))
 }
 
-impl Reader for TextReader {
+impl Scanner for TextScanner {
     fn columns(&self) -> &[Column] {
         &self.columns
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::loader::{Loader, Window};
 use super::merge::Merge;
 use super::plan::exact;
-use super::{Table, Union};
+use super::{RecordTable, Union};
 use crate::codec::Position;
 use crate::engine::{self, workers};
 use crate::error::Result;
@@ -15,13 +15,13 @@ use crate::format::tfile::{Page, TFile};
 use crate::io::file::SourceFile;
 use crate::plan::{Segment, Split};
 use crate::scan::{Entry, Expr, Selection, Tuples};
-use crate::source::{Piece, Pieces, Reader, Request, Span, or_fail};
+use crate::source::{Piece, Pieces, ScanRequest, Scanner, Span, or_fail};
 use crate::value::{Batch, Column, Origin, Sink};
 
 /// A piece's text should stay in the second-level cache until it is written.
 const PIECE_BYTES: u64 = 512 << 10;
 /// Enough that resuming from a snapshot is a small part of the work.
-const EXCERPTED_PIECES: usize = 8;
+const PARTIAL_PIECES: usize = 8;
 pub(super) const SMALLEST_PAGE: usize = 256 << 10;
 
 /// How one table gives the wanted columns.
@@ -32,7 +32,7 @@ struct Projection {
 }
 
 impl Projection {
-    fn new(union: &Union, table: &Table, entries: &[Entry]) -> Result<Self> {
+    fn new(union: &Union, table: &RecordTable, entries: &[Entry]) -> Result<Self> {
         let own: HashMap<&str, usize> =
             table.columns.iter().enumerate().map(|(at, column)| (&*column.name, at)).collect();
         let placed = entries.iter().map(|entry| {
@@ -61,7 +61,7 @@ impl Projection {
     }
 }
 
-pub(super) struct UnionReader {
+pub(super) struct UnionScanner {
     union: Arc<Union>,
     columns: Vec<Column>,
     /// By table.
@@ -83,8 +83,8 @@ enum Rows {
     Merged(Vec<(usize, u64)>),
 }
 
-impl UnionReader {
-    pub(super) fn new(union: Arc<Union>, request: &Request) -> Result<Self> {
+impl UnionScanner {
+    pub(super) fn new(union: Arc<Union>, request: &ScanRequest) -> Result<Self> {
         let entries = request.entries.clone().unwrap_or_else(|| Entry::all(&union.columns));
         let projections =
             union.tables.iter().map(|table| Projection::new(&union, table, &entries)).collect::<Result<Vec<_>>>()?;
@@ -174,15 +174,15 @@ impl UnionReader {
         Ok(Box::new(std::iter::from_fn(move || next().transpose())))
     }
 
-    /// The pieces of `spans`, which are of one segment, a few at a time from [`Loader::excerpts`].
-    fn excerpted_pieces<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
+    /// The pieces of `spans`, which are of one segment, a few at a time from [`Loader::partial_pages`].
+    fn partial_pieces<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
         let together = move |spans: &'a [Span]| {
             let records = spans[0].range.start.offset..spans[spans.len() - 1].range.end.offset;
-            let windows = Arc::new(self.loader(&split.segments[spans[0].segment])?.excerpts(records)?);
+            let windows = Arc::new(self.loader(&split.segments[spans[0].segment])?.partial_pages(records)?);
             Ok(Box::new(spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Loaded(Arc::clone(&windows))))))
                 as _)
         };
-        Box::new(spans.chunks(EXCERPTED_PIECES).flat_map(move |spans| or_fail(together(spans))))
+        Box::new(spans.chunks(PARTIAL_PIECES).flat_map(move |spans| or_fail(together(spans))))
     }
 
     /// Whether the blocks at the start of `span` are too big to be held whole.
@@ -209,7 +209,7 @@ impl UnionReader {
     ) -> Result<()> {
         let first_row = self.union.part(split.segments[segment].file).1.first_row;
         let origin = |record| Origin { segment, at: Position::at(first_row + record) };
-        let tuples = |(page, buffer): (_, u32)| Tuples { buffer, places: Page::values_from(page, records.start) };
+        let tuples = |(page, buffer): (_, u32)| Tuples { buffer, ranges: Page::values_from(page, records.start) };
         let slots: Vec<_> = window.pages.iter().map(|page| &**page).zip(buffer..).map(tuples).collect();
         batch.origins.extend(records.clone().map(origin));
         let pushed = self.projection(&split.segments[segment]).selection.push_rows(
@@ -269,7 +269,7 @@ impl UnionReader {
     }
 }
 
-impl Reader for UnionReader {
+impl Scanner for UnionScanner {
     fn columns(&self) -> &[Column] {
         &self.columns
     }
@@ -316,7 +316,7 @@ impl Reader for UnionReader {
             let is_whole =
                 self.union.records(&split.segments[spans[0].segment]).is_ok_and(|all| all == (start..horizon));
             if !is_whole && (spans.len() == 1 || self.is_oversized(split, &spans[0])) {
-                return self.excerpted_pieces(split, spans);
+                return self.partial_pieces(split, spans);
             }
             Box::new(spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Stored { horizon }))))
         };
