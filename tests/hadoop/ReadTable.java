@@ -107,7 +107,11 @@ public final class ReadTable {
     try (FSDataInputStream in = open(meta);
         TFile.Reader reader = new TFile.Reader(in, meta.length(), CONF);
         DataInputStream index = reader.getMetaBlock("ColumnGroup.index")) {
-      String[] names = group.list((directory, name) -> !name.startsWith("."));
+      List<String> withRows = new ArrayList<>();
+      for (File part : group.listFiles((directory, name) -> !name.startsWith("."))) {
+        if (!readPart(part, Writer.nullWriter()).isEmpty()) withRows.add(part.getName());
+      }
+      String[] names = withRows.toArray(new String[0]);
       Arrays.sort(names);
       check(Utils.readVInt(index) == names.length, meta, "the part count is wrong");
       List<byte[]> keys = new ArrayList<>();

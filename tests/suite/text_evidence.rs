@@ -104,6 +104,15 @@ fn rows_of_one_field() {
 }
 
 #[test]
+fn advice_for_an_unnamed_csv_has_its_quote() {
+    let scratch = Scratch::new();
+    let part = [scratch.write("part-00000", "\"1\",\"a\"\n2,\"b,c\"\n")];
+    assert_refused(&run("cat --format tsv --delimiter ,", &part), 1, &["line 2", "--quote"]);
+    let part = [scratch.write("part-00000", "\"1\",\"a\"\n")];
+    assert_refused(&run("cat --format tsv", &part), 1, &["--delimiter ',' --quote '\"'"]);
+}
+
+#[test]
 fn an_option_silences_only_the_checks_that_name_it() {
     let scratch = Scratch::new();
     let file = [scratch.write("t.tsv", "1\t\\N\n")];

@@ -165,7 +165,7 @@ pub(super) fn json(out: &mut Buffer, data: &[u8], range: Range<usize>) -> Result
         let text = &data[range.clone()];
         if simdutf8::basic::from_utf8(text).is_err() {
             return Err(Error::data(format_args!(
-                "{} is not UTF-8, which JSON needs; give text its --encoding, use --bytes base64, or use another --format",
+                "{} is not UTF-8, which JSON needs; give text its --encoding, use --bytes base64 if its type is bytes, or use another --format",
                 excerpt(text)
             )));
         }

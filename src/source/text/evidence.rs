@@ -334,14 +334,15 @@ impl Row<'_> {
         )
     }
 
-    /// Quotes around a field of a TSV are most often text. They are not if those inside are doubled, nor if they guard
-    /// a comma or a tab in a line that ends as a spreadsheet ends it.
+    /// Where no quote is in force, quotes around a field are most often text. They are not if those inside are doubled,
+    /// if they guard a comma or semicolon that is the delimiter, or a comma or tab in a line that a spreadsheet ended.
     fn spreadsheet_quotes(&self) -> Result<(), Evidence> {
         let Checks { syntax, open_quote, only_row_ends, .. } = self.checks;
-        if !open_quote || *only_row_ends || syntax.quote.is_some() || syntax.delimiter != b"\t" {
+        let &[delimiter @ (b'\t' | b',' | b';')] = &syntax.delimiter[..] else { return Ok(()) };
+        if !open_quote || *only_row_ends || syntax.quote.is_some() {
             return Ok(());
         }
-        let mut starts = memchr::memchr_iter(b'\t', self.content).map(|at| at + 1).chain([0]);
+        let mut starts = memchr::memchr_iter(delimiter, self.content).map(|at| at + 1).chain([0]);
         if !starts.any(|at| self.content.get(at) == Some(&b'"')) {
             return Ok(());
         }
@@ -350,7 +351,8 @@ impl Row<'_> {
         let outcome = quoted.records(self.content, true).next_fields(|range, form| {
             let field = &self.content[range];
             is_needed |= match form {
-                Form::QuotedEscaped => field.iter().any(|byte| *byte != b'"') && !field.contains(&b'\t'),
+                Form::QuotedEscaped => field.iter().any(|byte| *byte != b'"') && !field.contains(&delimiter),
+                Form::Quoted if delimiter != b'\t' => field.contains(&delimiter),
                 Form::Quoted => has_cr && memchr::memchr2(b',', b'\t', field).is_some(),
                 _ => false,
             };
@@ -375,7 +377,7 @@ impl Row<'_> {
         }
         let dump = self.options_for_a_dump();
         self.found_in_fields(format_args!(
-            r"a field is \N; for a database dump use {dump}, to read only that as null --input-null '\N', and to keep it as text --escape none"
+            r"a field is \N; to read it as null use --input-null '\N', for a database dump with no quotes {dump}, and to keep it as text --escape none"
         ))
     }
 

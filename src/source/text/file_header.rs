@@ -45,7 +45,7 @@ impl FileHeader {
         if has_header || is_dump || options.skip_lines.is_some_and(|lines| lines > 0) {
             let mut top = this.decoding.top(input, options)?;
             if is_dump {
-                this.syntax.terminator = top.sample().line_end_of_dump(&this.syntax);
+                this.syntax.terminator = Some(top.sample().line_end_of_dump(&this.syntax).to_vec());
             }
             if has_header {
                 this.header = this.read_header(&mut top.window)?;

@@ -155,8 +155,8 @@ impl Subject<'_> {
         } else {
             return None;
         };
-        let under_other = Syntax { quote: None, ..syntax.with_delimiter(other) };
-        let is_quoted = syntax.quote.is_none() && sample.seems_quoted(&under_other);
+        let under_other = Syntax { quote: Some(b'"'), ..syntax.with_delimiter(other) };
+        let is_quoted = syntax.quote.is_none() && sample.read(&under_other).has_quoted_fields();
         let (ours, other, quote) =
             (quoted(&dialect.delimiter), quoted(&[other]), if is_quoted { " --quote '\"'" } else { "" });
         Some(Error::data(if is_first {

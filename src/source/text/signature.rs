@@ -159,7 +159,7 @@ impl FileStart {
 /// Fails if what a compressed file holds, which starts with `start`, is not text.
 pub(super) fn refuse_contents(start: &[u8]) -> Result<()> {
     if Compression::by_magic(start).is_some() {
-        return Err(Error::data("it is compressed twice; decompress it once"));
+        return Err(Error::data("it is compressed twice, or came compressed on standard input; decompress it first"));
     }
     refusal(start).map_or(Ok(()), Err)
 }

@@ -37,7 +37,7 @@ struct Row {
     filled: usize,
     /// Fields that are in quotes.
     quoted: usize,
-    /// Whether a delimiter follows some text, and so is more than indentation.
+    /// Whether a delimiter follows some text, and so is more than indentation, in a line that is no comment or macro.
     is_divided: bool,
     tidy: bool,
 }
@@ -69,6 +69,15 @@ impl Reading {
             .is_some_and(|head| head.width > 1 && self.rows[first..].iter().all(|row| row.width == head.width))
     }
 
+    /// Whether three in four of the rows from this one on have several fields.
+    fn is_wide_from(&self, first: usize) -> bool {
+        4 * self.rows[first..].iter().filter(|row| row.width > 1).count() >= 3 * (self.rows.len() - first)
+    }
+
+    pub(super) fn has_quoted_fields(&self) -> bool {
+        self.is_tidy() && self.rows.iter().any(|row| row.quoted > 0)
+    }
+
     /// Whether there are rows from this one on, and each has one field.
     pub(super) fn has_one_field_from(&self, first: usize) -> bool {
         self.rows.len() > first && self.rows[first..].iter().all(|row| row.width == 1)
@@ -98,7 +107,7 @@ impl Reading {
                 && head.width > 1
         };
         let first = (1..rows.len().min(TITLE_ROWS + 1)).find(is_title)?;
-        (has_header || self.agrees_from(first)).then(|| &rows[first])
+        (has_header && self.is_wide_from(first) || self.agrees_from(first)).then(|| &rows[first])
     }
 }
 
@@ -118,7 +127,7 @@ impl Sample<'_> {
                 Row { start, end: start, after_blank, width: 0, filled: 0, quoted: 0, is_divided: false, tidy: true };
             let record = records.next_fields(|field, form| {
                 row.width += 1;
-                row.is_divided |= row.filled > 0;
+                row.is_divided |= row.filled > 0 && self.bytes[start] != b'#';
                 row.filled += usize::from(!form.is_empty(field.len()));
                 row.quoted += usize::from(form.is_quoted());
             });
@@ -174,10 +183,10 @@ impl Sample<'_> {
     }
 
     /// The line end of text with escapes and no quotes. Its writers escape only the one that they use, so any other
-    /// is data. `None` if the rows agree best on ending in any.
-    pub(super) fn line_end_of_dump(&self, syntax: &Syntax) -> Option<Vec<u8>> {
+    /// is data.
+    pub(super) fn line_end_of_dump(&self, syntax: &Syntax) -> &'static [u8] {
         if !self.bytes.contains(&b'\n') {
-            return Some(if self.bytes.contains(&b'\r') { b"\r" } else { b"\n" }.to_vec());
+            return if self.bytes.contains(&b'\r') { b"\r" } else { b"\n" };
         }
         let ending_in = |end: &[u8]| Syntax { terminator: Some(end.to_vec()), ..syntax.clone() };
         let count = |end: &[u8]| {
@@ -186,14 +195,9 @@ impl Sample<'_> {
             std::iter::from_fn(|| records.next_record().ok()?).count()
         };
         let (all, crlf) = (count(b"\n"), count(b"\r\n"));
-        if crlf == 0 || crlf == all {
-            return Some(if crlf == 0 { b"\n".to_vec() } else { b"\r\n".to_vec() });
-        }
-        if self.read(syntax).agrees_from(0) {
-            return None;
-        }
-        let is_crlf = !self.read(&ending_in(b"\n")).agrees_from(0) && self.read(&ending_in(b"\r\n")).agrees_from(0);
-        Some(if is_crlf { b"\r\n".to_vec() } else { b"\n".to_vec() })
+        let agrees = |end: &[u8]| self.read(&ending_in(end)).agrees_from(0);
+        let is_crlf = crlf > 0 && (crlf == all || agrees(b"\r\n") && (2 * crlf > all || !agrees(b"\n")));
+        if is_crlf { b"\r\n" } else { b"\n" }
     }
 
     /// The delimiter, other than that of `syntax`, on which the rows from `first` on agree, with or without quotes.
@@ -264,7 +268,7 @@ impl Sample<'_> {
             likely = best(&readings, |reading| reading.rows.iter().all(|row| row.width > 1) && reading.width() > 1);
         }
         if likely.is_empty() {
-            likely = best(&readings, |reading| reading.width() > 1);
+            likely = best(&readings, |reading| reading.width() > 1 && (self.has_header || reading.is_mostly_divided()));
         }
         Verdict {
             delimiter: likely.first().map_or(readings[0].delimiter, |reading| reading.delimiter),
@@ -302,6 +306,7 @@ mod tests {
             ("a,b\n1,x;y,z\n2,x;y\n3,x;y\n", ","),
             ("a,b\n1,2,3\n4,5,6\n", ","),
             ("name\nx\n", ","),
+            ("name\nTom\nx|y\nz|w\nJoe\n", ","),
             ("a,b;c\n1,2;3\n", ",;"),
         ] {
             assert_eq!(judge(text), wanted, "{text}");
@@ -326,21 +331,27 @@ mod tests {
         let has_fields = |text| sample(text).read(&tsv).is_mostly_divided() || sample(text).has_hidden_fields(&tsv);
         assert!(["1\ta\n2\n", "\t1\t2\n", "a\\\nb\\\nc\t1\n", "\"a\nb\nc\"\t1\n"].into_iter().all(has_fields));
         assert!(
-            !["all:\n\tcc \\\n\t\t-o a\n", "\tat a.B\n\tat a.C\n", "one\ntwo\tthree\n"].into_iter().any(has_fields)
+            ![
+                "all:\n\tcc \\\n\t\t-o a\n",
+                "\tat a.B\n\tat a.C\n",
+                "one\ntwo\tthree\n",
+                "#define\tA\t\\\n#define\tB\t1\n"
+            ]
+            .into_iter()
+            .any(has_fields)
         );
     }
 
     #[test]
     fn a_dump_has_one_line_end() {
         for (text, wanted) in [
-            ("1\ta\r\\\nb\n2\tc\rd\n", Some("\n")),
-            ("1\ta\\\r\nb\r\n2\tc\r\n", Some("\r\n")),
-            ("1\ta\nb\r\n2\tc\r\n", Some("\r\n")),
-            ("1\ta\r2\tb\r", Some("\r")),
-            ("1\ta\r\n2\tb\n", None),
+            ("1\ta\r\\\nb\n2\tc\rd\n", "\n"),
+            ("1\ta\\\r\nb\r\n2\tc\r\n", "\r\n"),
+            ("1\ta\nb\r\n2\tc\r\n", "\r\n"),
+            ("1\ta\r2\tb\r", "\r"),
+            ("1\ta\n2\tb\r\n3\tc\n", "\n"),
         ] {
-            let found = sample(text).line_end_of_dump(&syntax(b'\t', None, Some(b'\\')));
-            assert_eq!(found.as_deref(), wanted.map(str::as_bytes), "{text:?}");
+            assert_eq!(sample(text).line_end_of_dump(&syntax(b'\t', None, Some(b'\\'))), wanted.as_bytes(), "{text:?}");
         }
     }
 }
