@@ -148,7 +148,9 @@ public final class ReadTable {
       try (FSDataInputStream in = open(part); TFile.Reader reader = new TFile.Reader(in, part.length(), CONF)) {
         long offset = Long.parseLong(range[1]), first = reader.getRecordNumNear(offset);
         long end = reader.getRecordNumNear(offset + Long.parseLong(range[2]));
-        System.out.println((firstRows.get(part) + first) + "\t" + (end - first));
+        // The one part of an empty table is not in the index.
+        long firstRow = reader.getEntryCount() == 0 ? 0 : firstRows.get(part);
+        System.out.println((firstRow + first) + "\t" + (end - first));
       }
     }
   }
