@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import chart
+import compare
 import peers
 import width
 from harness import Bench
@@ -26,11 +27,14 @@ def main() -> int:
     parser.add_argument("--only", default="", help="run only the lines whose name contains this")
     parser.add_argument("--tables", type=Path, help="use the Zebra tables logs, wide and nested in this directory")
     parser.add_argument("--chart", type=Path, help="draw the peers' ratios in this SVG file")
+    parser.add_argument("--baseline", type=Path, help="time peers and width beside this other build of splitfs instead")
     options = parser.parse_args()
 
     work = options.work.resolve() / f"{options.size:g}{'-given' if options.tables else ''}"
     bench = Bench(options.binary.resolve(), work, options.rounds, options.size, options.only, options.tables)
-    if options.suite == "peers":
+    if options.baseline:
+        compare.run(bench, options.baseline)
+    elif options.suite == "peers":
         results = peers.run(bench)
         if options.chart:
             options.chart.write_text(chart.draw(results))

@@ -8,6 +8,7 @@ import tables
 from harness import Bench, Timed, quote, remove, seconds
 from tables import BIG_MAPS, ESCAPES, FLOATS, LOGS, LOGS_GROUPS, NESTED, WIDE
 
+COMMANDS = ["info", "splits", "splits --json --resolve", "index", "verify", "import", "import --sort-by url"]
 MERGED_TABLES = 50
 
 
@@ -84,6 +85,16 @@ def through_mount(bench: Bench, view: str, reader: str = "cat mnt/*") -> Timed:
     return run
 
 
+def command_tables(bench: Bench) -> list[str]:
+    return ["tiny", LOGS.table(bench), "parts"]
+
+
+def time_command(bench: Bench, command: str, table: str) -> float:
+    bench.forget_index()
+    remove(bench.work / "copy")
+    return bench.command(f"splitfs {command} {table} {'copy' * command.startswith('import')}")()
+
+
 def run(bench: Bench) -> None:
     print("| View | MB out | `cat` | Per byte | Mount and `cat` | Per byte |\n|---|--:|--:|--:|--:|--:|")
     plain: list[float] = []
@@ -99,15 +110,11 @@ def run(bench: Bench) -> None:
             print(f"| {name} | {size / 1e6:.1f} | {' | '.join(cells)} |", flush=True)
 
     print("\n| Command | 1,000 rows | logs | 10,000 parts |\n|---|--:|--:|--:|")
-    for command in ["info", "splits", "splits --json --resolve", "index", "verify", "import", "import --sort-by url"]:
-
-        def once(table: str, command: str = command) -> float:
-            bench.forget_index()
-            remove(bench.work / "copy")
-            return bench.command(f"splitfs {command} {table} {'copy' * command.startswith('import')}")()
-
+    for command in COMMANDS:
         if bench.only in command:
-            cells = [seconds([once(table) for _ in range(3)]) for table in ("tiny", LOGS.table(bench), "parts")]
+            cells = [
+                seconds([time_command(bench, command, table) for _ in range(3)]) for table in command_tables(bench)
+            ]
             print(f"| `{command}` | {' | '.join(cells)} |", flush=True)
 
 

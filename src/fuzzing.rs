@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::source::zebra::storage::Storage;
 use crate::value::{self, Column};
 use crate::view::saved::Line;
-use crate::view::{Options, View};
+use crate::view::{Options, View, library_engine};
 
 /// Parses a schema, and gives its columns and its canonical form.
 pub fn schema(text: &str) -> Result<(Vec<Column>, String)> {
@@ -35,12 +35,14 @@ pub fn plan_line(view: &View, split: usize) -> Result<Vec<u8>> {
 
 /// The view that `cat --plan` reads for a line.
 pub fn open_plan_line(line: &str, options: &Options) -> Result<View> {
-    Line::parse(line)?.open(options, &[])
+    Line::parse(line)?.open(library_engine(), options, &[])
 }
 
 /// The faults that `verify` finds.
 pub fn verify(source: &Path, options: &Options) -> Result<Vec<Error>> {
     let mut faults = Vec::new();
-    crate::view::verify::verify(&[source.to_owned()], &options.source, &mut |fault| faults.push(fault.error))?;
+    crate::view::verify::verify(library_engine(), &[source.to_owned()], &options.source, &mut |fault| {
+        faults.push(fault.error)
+    })?;
     Ok(faults)
 }

@@ -27,19 +27,25 @@
 //!
 //! Every failure is an [`Error`] that names the file and the cause. A read gives the right rows or fails.
 
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports, reason = "the command uses the rest"))]
+
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 
+#[cfg(feature = "cli")]
 mod cache;
 mod codec;
 mod engine;
 mod error;
 mod format;
+#[cfg(feature = "cli")]
 mod import;
 mod io;
 mod limits;
+#[cfg(feature = "cli")]
 mod mount;
 mod output;
 mod plan;
@@ -51,15 +57,7 @@ mod value;
 mod view;
 
 pub use error::{Error, ErrorKind, Result};
+pub use output::{BytesAs, Format};
 pub use plan::Location;
 pub use value::{Column, Entries, Items, Type, Value};
-pub use view::{Options, View};
-
-/// Sets how much memory all views together may hold for blocks and buffers: at least 16 MiB, and by default the
-/// lesser of 1 GiB and a quarter of the machine's.
-///
-/// Returns false, and changes nothing, once a view has been opened.
-#[must_use]
-pub fn set_memory_budget(bytes: usize) -> bool {
-    engine::set_budget(bytes)
-}
+pub use view::{Options, View, set_memory_budget};

@@ -14,6 +14,10 @@ pub(crate) const KEY_BYTES: usize = 65_536;
 pub(crate) const NESTING: usize = 100;
 /// Columns of a table, or fields of a record.
 pub(crate) const COLUMNS: usize = 100_000;
+/// Different names of `NAME=VALUE` folders in one source.
+pub(crate) const PARTITION_COLUMNS: usize = 1000;
+/// Levels of `@option` directories.
+pub(crate) const NESTED_VIEWS: usize = 64;
 /// Splits in a plan.
 pub(crate) const SPLITS: u64 = 1_000_000;
 /// Parts of a table.

@@ -74,6 +74,7 @@ pub(crate) fn leading_mask(bytes: &[u8], test: impl Fn(Lanes) -> Matches) -> u64
 /// Asks for `data[at]` to be brought into the cache. `at` may be past the end.
 #[inline(always)]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+#[cfg_attr(target_arch = "x86_64", expect(unsafe_code))]
 pub(crate) fn prefetch(data: &[u8], at: usize) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: a prefetch is only a hint, and never faults, whatever the address.

@@ -13,7 +13,17 @@ from typing import IO, Any, Self
 from .errors import SplitfsError
 
 # Spark gives every option a value, so these are told apart by name. The binary judges all the others.
-_FLAGS = {"merge", "row-id", "tag-split", "tag-path", "tag-file", "input-header", "no-input-header", "ragged"}
+_FLAGS = {
+    "merge",
+    "row-id",
+    "tag-split",
+    "tag-path",
+    "tag-file",
+    "input-header",
+    "no-input-header",
+    "ragged",
+    "no-partitions",
+}
 # These would change the text that passes from the binary to Arrow.
 _RESERVED = {"format", "header", "null"}
 

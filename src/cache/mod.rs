@@ -1,67 +1,96 @@
 //! A split's exact size, and its bytes at any offset.
 //!
-//! The size of rendered text is not known until it has been rendered, and a made-up size silently loses data in
-//! `tar`, `rsync` or DuckDB. So the first use of a split renders all of it. That pass notes where each piece starts,
-//! which makes any piece cheap to render again, and keeps as much text as the budget holds. The notes are saved.
+//! The size of encoded rows is not known until they have been encoded, and a made-up size silently loses data in
+//! `tar`, `rsync` or DuckDB. So the first use of a split encodes all of it. That pass notes where each piece starts,
+//! which makes any piece cheap to encode again, and keeps as much text as the budget holds. The notes are saved.
 
-mod chunks;
 mod handle;
-pub(crate) mod layout;
+mod layout;
+mod read;
+mod refill;
 pub(crate) mod saved;
+mod sizing;
+#[cfg(test)]
+mod tests;
+mod texts;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use self::chunks::{Chunks, Tick};
 pub(crate) use self::handle::Handle;
 use self::layout::Layout;
 use self::saved::Saved;
-use crate::engine::{self, Turns, stats, workers};
+use self::sizing::{Prefetch, Sizing};
+use self::texts::{PieceId, Texts, Tick};
+use crate::engine::{Answer, Budget, Needs, Priority};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::file::unique_id;
 use crate::io::store::Store;
-use crate::source::Piece;
+use crate::plan::Split;
 use crate::view::View;
 
 /// How long a failure that may pass stands before the split is tried again.
 pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(1);
+const MOST_PREFETCHED_SPLITS: u64 = 128;
 
 /// What all the views of a mount share.
 pub(crate) struct Cache {
-    chunks: Chunks,
-    turns: Turns,
+    texts: Texts,
+    read_ahead: usize,
     store: Option<Store>,
 }
 
 impl Cache {
-    /// `keeps_text` is false for those who want only sizes.
-    pub(crate) fn new(view: &View, store: Option<Store>, keeps_text: bool) -> Arc<Self> {
-        let budget = engine::budget();
-        // A scan of text holds a few buffers and no block, and a compressed stream uses only one core.
-        let streams = if view.source().numbers_rows() { 0 } else { (2 * budget.threads).min(budget.total >> 24) };
-        let chunks = Chunks::new(if keeps_text { budget.text } else { 0 });
-        Arc::new(Self { chunks, turns: Turns::new(budget.scans().max(streams)), store })
+    pub(crate) fn new(budget: &Budget, store: Option<Store>) -> Arc<Self> {
+        Arc::new(Self { texts: Texts::new(budget.text), read_ahead: budget.read_ahead(), store })
+    }
+
+    /// One that keeps no text.
+    pub(crate) fn of_sizes(store: Option<Store>) -> Arc<Self> {
+        Arc::new(Self { texts: Texts::new(0), read_ahead: 0, store })
     }
 }
 
-#[derive(Default)]
-struct Slot {
-    outcome: Mutex<Option<(Result<Arc<Layout>>, Instant)>>,
-    /// Held while the split is sized, and while a stream is read ahead.
-    busy: Mutex<()>,
-    /// When its text began to be kept.
-    since: Mutex<Tick>,
+enum SplitState {
+    Sizing(Box<Waiting>),
+    /// With the time when its text began to be kept.
+    Sized(Arc<Layout>, Tick),
+    Failed(Box<(Error, Instant)>),
 }
 
-impl Slot {
+#[derive(Default)]
+struct Waiting {
+    answers: Vec<Answer<u64>>,
+    /// Whether there are any, for the scheduler to see.
+    is_awaited: Arc<AtomicBool>,
+    /// The failure that is being tried again.
+    last_failure: Option<Error>,
+}
+
+impl SplitState {
     fn outcome(&self) -> Option<Result<Arc<Layout>>> {
-        let (outcome, when) = self.outcome.lock().clone()?;
-        let expired = outcome.as_ref().is_err_and(|error| may_pass(error) && when.elapsed() >= RETRY_AFTER);
-        (!expired).then_some(outcome)
+        match self {
+            Self::Sizing(_) => None,
+            Self::Sized(layout, _) => Some(Ok(Arc::clone(layout))),
+            Self::Failed(failure) if may_pass(&failure.0) && failure.1.elapsed() >= RETRY_AFTER => None,
+            Self::Failed(failure) => Some(Err(failure.0.clone())),
+        }
+    }
+
+    fn last_failure(&self) -> Option<Error> {
+        match self {
+            Self::Sizing(waiting) => waiting.last_failure.clone(),
+            Self::Sized(..) => None,
+            Self::Failed(failure) => Some(failure.0.clone()),
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        matches!(self, Self::Sizing(waiting) if waiting.answers.iter().any(Answer::is_wanted))
     }
 }
 
@@ -70,28 +99,31 @@ pub(crate) fn may_pass(error: &Error) -> bool {
     matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::Changed | ErrorKind::Internal)
 }
 
+fn abandoned() -> Error {
+    Error::new(ErrorKind::Internal, "the work was abandoned")
+}
+
 /// A view whose splits can be read like files.
 pub(crate) struct CachedView {
     pub(crate) view: View,
     id: u64,
     cache: Arc<Cache>,
-    slots: Mutex<HashMap<usize, Arc<Slot>>>,
+    splits: Mutex<BTreeMap<usize, SplitState>>,
     saved: Saved,
     last_lookup: AtomicUsize,
-    preparing: AtomicBool,
+    is_prefetching: AtomicBool,
 }
 
 impl CachedView {
     pub(crate) fn new(view: View, cache: &Arc<Cache>) -> Arc<Self> {
-        let saved = Saved::new(cache.store.clone());
         Arc::new(Self {
             view,
             id: unique_id(),
             cache: Arc::clone(cache),
-            slots: Mutex::default(),
-            saved,
+            splits: Mutex::default(),
+            saved: Saved::new(cache.store.clone()),
             last_lookup: usize::MAX.into(),
-            preparing: false.into(),
+            is_prefetching: false.into(),
         })
     }
 
@@ -100,24 +132,10 @@ impl CachedView {
         Self::new(view, &self.cache)
     }
 
-    fn slot(&self, split: usize) -> Arc<Slot> {
-        Arc::clone(self.slots.lock().entry(split).or_default())
-    }
-
-    fn size_of(&self, layout: &Layout) -> u64 {
-        self.view.header().len() as u64 + layout.len()
-    }
-
-    /// The split's size, if that is settled.
-    pub(crate) fn known_size(&self, split: usize) -> Option<Result<u64>> {
-        let slot = Arc::clone(self.slots.lock().get(&split)?);
-        Some(slot.outcome()?.map(|layout| self.size_of(&layout)))
-    }
-
-    /// Why the split could not be sized, however long ago that was.
-    pub(crate) fn last_failure(&self, split: usize) -> Option<Error> {
-        let slot = Arc::clone(self.slots.lock().get(&split)?);
-        slot.outcome.lock().clone()?.0.err()
+    /// The blocks, text and plans of the whole mount.
+    pub(crate) fn memory_in_use(&self) -> usize {
+        let engine = self.view.engine();
+        engine.blocks.in_use() + engine.plan_memory() + self.cache.texts.in_use()
     }
 
     /// A hash of all that the bytes of its splits depend on.
@@ -125,129 +143,140 @@ impl CachedView {
         self.saved.key(&self.view)
     }
 
-    /// The split's size. Finding it may take as long as reading the split.
-    pub(crate) fn size(self: &Arc<Self>, split: usize) -> Result<u64> {
-        self.layout(split, self.cache.chunks.now()).map(|layout| self.size_of(&layout))
+    /// What a scan of `split` asks of the scheduler.
+    pub(crate) fn needs(&self, split: &Split) -> Needs {
+        let (scanner, first) = (self.view.scanner(), Split::new(split.segments.first().cloned(), None));
+        let (source, cost) = (scanner.files(&first).first().map(|file| file.source_id()), scanner.cost(split));
+        Needs { source, running_memory: cost.running_memory, paused_memory: cost.paused_memory, ..Needs::default() }
     }
 
-    /// Text is kept only at the expense of text that was last used before `floor`.
-    fn layout(self: &Arc<Self>, split: usize, floor: Tick) -> Result<Arc<Layout>> {
-        let slot = self.slot(split);
-        if let Some(outcome) = slot.outcome() {
-            return outcome;
+    fn piece_id(&self, split: usize, piece: usize) -> PieceId {
+        PieceId { view: self.id, split, piece }
+    }
+
+    fn log_failure(&self, split: usize, error: &Error) {
+        log::error!("{} cannot be read: {error}", self.view.name(split).display());
+    }
+
+    fn size_of(&self, layout: &Layout) -> u64 {
+        self.view.header().len() as u64 + layout.len()
+    }
+
+    fn known_layout(&self, split: usize) -> Option<Result<Arc<Layout>>> {
+        self.splits.lock().get(&split)?.outcome()
+    }
+
+    /// The split's size, if that is settled.
+    pub(crate) fn known_size(&self, split: usize) -> Option<Result<u64>> {
+        Some(self.known_layout(split)?.map(|layout| self.size_of(&layout)))
+    }
+
+    /// Why the split could not be sized, however long ago that was.
+    pub(crate) fn last_failure(&self, split: usize) -> Option<Error> {
+        self.splits.lock().get(&split)?.last_failure()
+    }
+
+    /// Finding a size may take as long as reading the split. That stops if nobody wants the answer any more.
+    pub(crate) fn size(self: &Arc<Self>, split: usize, answer: Answer<u64>) {
+        let mut splits = self.splits.lock();
+        let state = splits.get_mut(&split);
+        if let Some(outcome) = state.as_deref().and_then(SplitState::outcome) {
+            drop(splits);
+            return answer.send(outcome.map(|layout| self.size_of(&layout)));
         }
-        let _busy = slot.busy.lock();
-        if let Some(outcome) = slot.outcome() {
-            return outcome;
+        if let Some(SplitState::Sizing(waiting)) = state {
+            waiting.is_awaited.store(true, Relaxed);
+            return waiting.answers.push(answer);
         }
-        *slot.since.lock() = self.cache.chunks.now();
-        let outcome = workers::guarded(|| {
-            if let Some(layout) = self.saved.get(&self.view, split) {
-                stats::INDEX_HITS.add(1);
-                return Ok(layout);
+        let (last_failure, is_awaited) =
+            (state.and_then(|state| state.last_failure()), Arc::new(AtomicBool::new(true)));
+        let waiting = Waiting { answers: vec![answer], is_awaited: Arc::clone(&is_awaited), last_failure };
+        splits.insert(split, SplitState::Sizing(Box::new(waiting)));
+        drop(splits);
+        Sizing::start(self, split, is_awaited, None);
+    }
+
+    fn is_wanted(&self, split: usize) -> bool {
+        self.splits.lock().get(&split).is_some_and(SplitState::is_wanted)
+    }
+
+    fn give_up_if_unwanted(&self, split: usize) -> bool {
+        let mut splits = self.splits.lock();
+        if splits.get(&split).is_some_and(SplitState::is_wanted) {
+            return false;
+        }
+        let unwanted = splits.remove(&split);
+        drop(splits);
+        drop(unwanted);
+        true
+    }
+
+    /// Ends the sizing of a split.
+    fn settle(&self, split: usize, outcome: &Result<Arc<Layout>>, since: Tick) {
+        let state = match outcome {
+            Ok(layout) => SplitState::Sized(Arc::clone(layout), since),
+            Err(error) => SplitState::Failed(Box::new((error.clone(), Instant::now()))),
+        };
+        let before = self.splits.lock().insert(split, state);
+        if let Some(SplitState::Sizing(waiting)) = before {
+            for answer in waiting.answers {
+                answer.send(outcome.clone().map(|layout| self.size_of(&layout)));
             }
-            let layout =
-                Arc::new(self.view.known(split)?.map_or_else(|| self.render(split, floor), |known| Ok(known.into()))?);
-            if self.saved.put(&self.view, split, &layout) {
-                let this = Arc::clone(self);
-                workers::spawn(move || this.saved.flush_when_due(&this.view));
-            }
-            Ok(layout)
-        });
-        if let Err(error) = &outcome {
-            self.cache.chunks.forget(|key| (key.view, key.split) == (self.id, split));
-            log::error!("{} cannot be read: {error}", self.view.name(split).display());
-        }
-        *slot.outcome.lock() = Some((outcome.clone(), Instant::now()));
-        outcome
-    }
-
-    /// The sizing pass. Plain LRU would evict the start of an oversized split, which is what its reader wants first,
-    /// so a pass never evicts what it has rendered itself.
-    fn render(&self, split: usize, floor: Tick) -> Result<Layout> {
-        let mut turn = self.cache.turns.wait();
-        let rendition = self.view.rendition(split)?;
-        let mut pieces = self.view.reader().pieces(self.view.split(split)).enumerate();
-        let (mut measured, mut ended) = (Vec::new(), false);
-        loop {
-            let mut started = false;
-            let this_turn = std::iter::from_fn(|| {
-                if std::mem::replace(&mut started, true) && turn.is_over() {
-                    return None;
-                }
-                let next = pieces.next().map(|(number, piece)| piece.map(|piece| (number, piece)));
-                ended = next.is_none();
-                next
-            });
-            let render = |(number, piece): (usize, Piece)| {
-                let span = piece.span.clone();
-                let text = rendition.render(piece)?;
-                self.cache.chunks.offer(self.key(split, number), &text, floor);
-                Ok(((span, text.len() as u64), layout::checksum(&text)))
-            };
-            workers::ordered(this_turn, render, |piece| {
-                measured.push(piece);
-                Ok(())
-            })?;
-            if ended {
-                return Ok(Layout::rendered(measured));
-            }
-            drop(turn);
-            turn = self.cache.turns.wait();
         }
     }
 
-    fn key(&self, split: usize, piece: usize) -> chunks::Key {
-        chunks::Key { view: self.id, split, piece }
-    }
-
-    /// Notes that a split has been looked up. One lookup after another, as by `ls -l`, gets the next ones started.
-    pub(crate) fn note_lookup(self: &Arc<Self>, split: usize) {
-        if self.last_lookup.swap(split, Relaxed).wrapping_add(1) == split && split > 0 {
-            self.prepare_after(split);
+    /// Has a new layout saved before long.
+    fn save(self: &Arc<Self>, split: usize, layout: Layout) -> Arc<Layout> {
+        let layout = Arc::new(layout);
+        if let Some(due) = self.saved.put(&self.view, split, &layout) {
+            let (this, needs) = (Arc::clone(self), Needs { not_before: Some(due), ..Needs::default() });
+            self.view.engine().waiters.spawn(Priority::Prefetch, needs, move || this.saved.flush_as_scheduled());
         }
-    }
-
-    /// Starts on the split after `split`, or on several if they are small, unless the cores have other work. It leaves
-    /// the text of `split` alone.
-    fn prepare_after(self: &Arc<Self>, split: usize) {
-        const AHEAD_BYTES: u64 = 8 << 20;
-        const AHEAD_SPLITS: u64 = 128;
-        let Some(Ok(size)) = self.known_size(split) else { return };
-        let count =
-            (AHEAD_BYTES.min(self.cache.chunks.capacity() as u64 / 4) / size.max(1)).clamp(1, AHEAD_SPLITS) as usize;
-        let ahead = split + 1..(split + 1 + count).min(self.view.split_count());
-        let halfway = (split + count.div_ceil(2)).min(ahead.end - 1);
-        if self.known_size(halfway).is_some() || !self.cache.turns.has_room() || self.preparing.swap(true, Relaxed) {
-            return;
-        }
-        let (this, floor) = (Arc::clone(self), *self.slot(split).since.lock());
-        workers::spawn(move || {
-            let mut room = AHEAD_BYTES;
-            for split in ahead {
-                match this.layout(split, floor) {
-                    Ok(layout) if layout.len() < room => room -= layout.len(),
-                    _ => break,
-                }
-            }
-            this.preparing.store(false, Relaxed);
-        });
-    }
-
-    /// Runs a scan of the caller's own, once there is memory for it.
-    pub(crate) fn in_turn<T>(&self, scan: impl FnOnce() -> T) -> T {
-        let _turn = self.cache.turns.wait();
-        scan()
+        layout
     }
 
     /// Saves whatever sizes are not saved yet.
     pub(crate) fn flush(&self) -> std::io::Result<()> {
         self.saved.flush()
     }
+
+    /// Notes that a split has been looked up. One lookup after another, as by `ls -l`, gets the next ones started.
+    pub(crate) fn note_lookup(self: &Arc<Self>, split: usize) {
+        let last = self.last_lookup.swap(split, Relaxed);
+        if split.checked_sub(1) == Some(last) {
+            self.prefetch_after(split);
+        }
+    }
+
+    /// Starts on the split after `split`, or on several if they are small. It leaves the text of `split` alone.
+    fn prefetch_after(self: &Arc<Self>, split: usize) {
+        let splits = self.splits.lock();
+        let Some(SplitState::Sized(layout, since)) = splits.get(&split) else { return };
+        let (room, since) = (self.view.engine().budget.prefetched_splits() as u64, *since);
+        let count = (room / layout.len().max(1)).clamp(1, MOST_PREFETCHED_SPLITS) as usize;
+        let ahead = split + 1..(split + 1 + count).min(self.view.split_count());
+        let is_halfway_started = splits.contains_key(&(split + count.div_ceil(2)).min(ahead.end - 1));
+        drop(splits);
+        if !is_halfway_started && !self.is_prefetching.swap(true, Relaxed) {
+            self.prefetch(Prefetch { splits: ahead, room, since });
+        }
+    }
+
+    /// Starts on the first split of `prefetch` that nobody has started on.
+    fn prefetch(self: &Arc<Self>, mut prefetch: Prefetch) {
+        let mut splits = self.splits.lock();
+        let next = prefetch.splits.find(|split| !splits.contains_key(split));
+        let Some(split) = next.filter(|_| prefetch.room > 0) else { return self.is_prefetching.store(false, Relaxed) };
+        let waiting = Waiting::default();
+        let is_awaited = Arc::clone(&waiting.is_awaited);
+        splits.insert(split, SplitState::Sizing(Box::new(waiting)));
+        drop(splits);
+        Sizing::start(self, split, is_awaited, Some(prefetch));
+    }
 }
 
 impl Drop for CachedView {
     fn drop(&mut self) {
-        self.cache.chunks.forget(|key| key.view == self.id);
+        self.cache.texts.forget_view(self.id);
     }
 }

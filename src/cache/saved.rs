@@ -7,14 +7,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
 use super::layout::Layout;
 use crate::io::store::Store;
 use crate::view::View;
 
 /// Raise this with any change to the bytes that a view gives, or to what a span means.
-const RENDERER_VERSION: u32 = 2;
+const RENDERER_VERSION: u32 = 3;
 /// The whole entry is written each time, so after a save this many times as long passes before the next.
 const REST: u32 = 20;
 
@@ -29,21 +29,23 @@ pub(crate) fn decode(payload: &[u8]) -> Option<Layouts> {
 struct State {
     layouts: Layouts,
     unsaved: bool,
-    /// A thread is on its way to save them.
+    /// A task is on its way to save them.
     scheduled: bool,
+    /// The time before which there is no next save.
+    due: Option<Instant>,
 }
 
 pub(super) struct Saved {
     store: Option<Store>,
     key: OnceLock<u128>,
     loaded: OnceLock<Mutex<State>>,
-    /// Held while saving. It has the time before which there is no next save.
-    saving: Mutex<Instant>,
+    /// Held while saving. It has a hash of what was last saved.
+    saving: Mutex<Option<u64>>,
 }
 
 impl Saved {
     pub(super) fn new(store: Option<Store>) -> Self {
-        Self { store, key: OnceLock::new(), loaded: OnceLock::new(), saving: Mutex::new(Instant::now()) }
+        Self { store, key: OnceLock::new(), loaded: OnceLock::new(), saving: Mutex::default() }
     }
 
     pub(super) fn key(&self, view: &View) -> u128 {
@@ -67,18 +69,20 @@ impl Saved {
         self.state(view)?.lock().layouts.get(&split).cloned()
     }
 
-    /// Returns true if the caller should see that [`flush_when_due`](Self::flush_when_due) is called.
-    pub(super) fn put(&self, view: &View, split: usize, layout: &Arc<Layout>) -> bool {
-        let Some(mut state) = self.state(view).map(Mutex::lock) else { return false };
+    /// Returns when the caller should have [`flush_as_scheduled`](Self::flush_as_scheduled) called, if it should.
+    pub(super) fn put(&self, view: &View, split: usize, layout: &Arc<Layout>) -> Option<Instant> {
+        let mut state = self.state(view)?.lock();
         state.layouts.insert(split, Arc::clone(layout));
         state.unsaved = true;
-        !std::mem::replace(&mut state.scheduled, true)
+        if state.scheduled {
+            return None;
+        }
+        state.scheduled = true;
+        Some(state.due.unwrap_or_else(Instant::now))
     }
 
-    pub(super) fn flush_when_due(&self, view: &View) {
-        let due = *self.saving.lock();
-        std::thread::sleep(due.saturating_duration_since(Instant::now()));
-        if let Some(state) = self.state(view) {
+    pub(super) fn flush_as_scheduled(&self) {
+        if let Some(state) = self.loaded.get() {
             state.lock().scheduled = false;
         }
         if let Err(error) = self.flush() {
@@ -90,7 +94,7 @@ impl Saved {
         let (Some(store), Some(key), Some(state)) = (&self.store, self.key.get(), self.loaded.get()) else {
             return Ok(());
         };
-        let (mut due, began) = (self.saving.lock(), Instant::now());
+        let (mut last_saved, began) = (self.saving.lock(), Instant::now());
         let mut layouts = {
             let mut state = state.lock();
             if !std::mem::take(&mut state.unsaved) {
@@ -99,13 +103,20 @@ impl Saved {
             state.layouts.clone()
         };
         // Another process may have sized other splits meanwhile.
-        for (split, layout) in store.load(*key).and_then(|payload| decode(&payload)).unwrap_or_default() {
+        let theirs = store.load(*key).filter(|payload| Some(xxh3_64(payload)) != *last_saved);
+        let has_theirs = theirs.is_some();
+        for (split, layout) in theirs.and_then(|payload| decode(&payload)).unwrap_or_default() {
             layouts.entry(split).or_insert(layout);
         }
-        let outcome =
-            postcard::to_stdvec(&layouts).map_err(io::Error::other).and_then(|payload| store.save(*key, &payload));
-        state.lock().unsaved |= outcome.is_err();
-        *due = Instant::now() + began.elapsed() * REST;
+        let payload = postcard::to_stdvec(&layouts).map_err(io::Error::other)?;
+        let outcome = store.save(*key, &payload);
+        *last_saved = Some(xxh3_64(&payload));
+        let mut state = state.lock();
+        if has_theirs {
+            state.layouts.append(&mut layouts);
+        }
+        state.unsaved |= outcome.is_err();
+        state.due = Some(Instant::now() + began.elapsed() * REST);
         outcome.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", store.folder().display())))
     }
 }

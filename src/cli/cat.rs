@@ -4,14 +4,16 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::common::{self, Memory};
-use crate::engine::stats;
+use super::common::{self, Resources};
+use super::view_args::ViewArgs;
+use crate::engine::Engine;
 use crate::error::{Context, Error, Result, ensure};
 use crate::io::file;
 use crate::value::Column;
 use crate::view::saved::Line;
-use crate::view::{Options, View};
+use crate::view::{Purpose, View};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -25,28 +27,28 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
     #[command(flatten)]
-    memory: Memory,
+    resources: Resources,
     #[command(flatten)]
-    view: Options,
+    view: ViewArgs,
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    args.memory.apply();
+    let engine = args.resources.engine();
     let wanted: BTreeSet<usize> = args.split.iter().copied().collect();
     match &args.plan {
-        Some(plan) => from_plan(args, plan, &wanted)?,
-        None => from_sources(args, wanted)?,
+        Some(plan) => from_plan(&engine, args, plan, &wanted)?,
+        None => from_sources(&engine, args, wanted)?,
     }
-    log::info!("{}", stats::snapshot());
+    log::info!("{}", engine.stats.snapshot());
     Ok(())
 }
 
-fn from_sources(args: &Args, wanted: BTreeSet<usize>) -> Result<()> {
+fn from_sources(engine: &Arc<Engine>, args: &Args, wanted: BTreeSet<usize>) -> Result<()> {
     let Some(&last) = wanted.last() else {
-        let view = View::open_whole(&args.sources, &args.view)?;
+        let view = View::open_whole(engine, &args.sources, &args.view.0)?;
         return view.write(0..view.split_count(), common::stdout()?);
     };
-    let view = View::open(&args.sources, &args.view)?;
+    let view = View::open_in(engine, &args.sources, &args.view.0, Purpose::Stream)?;
     let count = view.split_count();
     if last >= count {
         return Err(Error::usage(format_args!("--split {last}: the plan has {count} splits, numbered from 0")));
@@ -54,7 +56,7 @@ fn from_sources(args: &Args, wanted: BTreeSet<usize>) -> Result<()> {
     view.write(wanted, common::stdout()?)
 }
 
-fn from_plan(args: &Args, path: &Path, wanted: &BTreeSet<usize>) -> Result<()> {
+fn from_plan(engine: &Arc<Engine>, args: &Args, path: &Path, wanted: &BTreeSet<usize>) -> Result<()> {
     let input: Box<dyn BufRead> = if path == "-" {
         Box::new(io::stdin().lock())
     } else {
@@ -69,7 +71,7 @@ fn from_plan(args: &Args, path: &Path, wanted: &BTreeSet<usize>) -> Result<()> {
         let text = text.trim_start_matches('\u{feff}').trim();
         let Some(line) = (!text.is_empty()).then(|| Line::parse(text)).transpose().within(place)? else { continue };
         if wanted.is_empty() || missing.remove(&line.index) {
-            let view = line.open(&args.view, &sources).within(place)?;
+            let view = line.open(engine, &args.view.0, &sources).within(place)?;
             any = true;
             match &columns {
                 _ if view.header().is_empty() => view.write_rows(0..1, &out)?,

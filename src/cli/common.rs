@@ -2,22 +2,27 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::engine;
+use crate::engine::{self, Budget, Engine};
 use crate::error::{Context, Result};
 use crate::io::file;
 use crate::io::store::Store;
-use crate::view::options::parse_size;
+use crate::sys::{files, memory};
+use crate::view::spelling::parse_size;
 
-#[derive(clap::Args)]
-pub(super) struct Memory {
+#[derive(clap::Args, Default)]
+pub(super) struct Resources {
     /// Keep blocks and text within this much memory [default: the lesser of 1G and a quarter of the machine's]
     #[arg(long, value_name = "SIZE", value_parser = parse_memory)]
     memory: Option<usize>,
+    /// Compute on this many threads [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
 }
 
 fn parse_memory(text: &str) -> Result<usize, String> {
@@ -25,11 +30,11 @@ fn parse_memory(text: &str) -> Result<usize, String> {
     bytes.ok_or_else(|| format!("it must be at least {}", HumanBytes(engine::SMALLEST_BUDGET as u64)))
 }
 
-impl Memory {
-    /// Must come before anything is read.
-    pub(super) fn apply(&self) {
-        self.memory.map(engine::set_budget);
-        engine::tune_allocator();
+impl Resources {
+    pub(super) fn engine(&self) -> Arc<Engine> {
+        let budget = Budget::new(self.memory, self.threads.map(usize::from));
+        memory::tune_allocator(budget.threads);
+        Engine::new(budget)
     }
 }
 
@@ -51,8 +56,7 @@ impl CacheDir {
 pub(super) fn stdout() -> Result<File> {
     let out = File::from(io::stdout().as_fd().try_clone_to_owned().within(|| "the output")?);
     // A pipe that holds a whole piece spares most switches between its two ends. Anything else refuses, harmlessly.
-    // SAFETY: this `fcntl` takes no pointer.
-    unsafe { libc::fcntl(out.as_raw_fd(), libc::F_SETPIPE_SZ, 1 << 20) };
+    files::set_pipe_size(&out, 1 << 20);
     Ok(out)
 }
 

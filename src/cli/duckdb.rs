@@ -1,6 +1,6 @@
 //! A view's columns in DuckDB's SQL, so that DuckDB need not guess their types.
 
-use crate::output::text::{BytesAs, Format};
+use crate::output::{BytesAs, Format};
 use crate::value::{Column, Type};
 use crate::view::options::RowOptions;
 

@@ -6,18 +6,42 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use parking_lot::Mutex;
 
-use super::common::{self, Memory};
+use super::common::{self, Resources};
+use super::view_args::ViewArgs;
 use crate::error::{Error, Result};
 use crate::import::writer::{BlockSize, Sizes};
-use crate::import::{self, InputFormat, Progress, Request};
-use crate::view::Options;
-use crate::view::options::parse_size;
+use crate::import::{self, Progress, Request};
+use crate::view::option_table::{Scope, VIEW_OPTIONS};
+use crate::view::spelling::parse_size;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+enum InputFormat {
+    #[value(alias = "pig")]
+    Tsv,
+    Csv,
+    #[value(alias = "ndjson")]
+    Jsonl,
+}
+
+impl InputFormat {
+    fn suffix(self) -> &'static str {
+        match self {
+            Self::Tsv => "tsv",
+            Self::Csv => "csv",
+            Self::Jsonl => "jsonl",
+        }
+    }
+}
 
 /// Shows the VIEW options as they apply to an import. Those that do not are still parsed, to be refused with a reason.
 fn as_input(option: clap::Arg) -> clap::Arg {
+    let scope = VIEW_OPTIONS.iter().find(|known| option.get_id() == known.name).map(|known| known.scope);
     match option.get_id().as_str() {
-        "split_size" | "splits" | "split_rows" | "format" | "header" | "null" | "shuffle_key" | "row_id"
-        | "tag_split" | "tag_path" | "tag_file" => option.hide(true),
+        _ if matches!(scope, Some(Scope::Cut | Scope::Output)) => option.hide(true),
+        "header" => option.hide(true),
+        "schema" => option.help_heading(None).help(
+            "The new table's columns, as in a:int,r:record(x:string) [default: the source's own; untyped ones are strings]",
+        ),
         "bytes" => option.help("How JSON Lines holds bytes values [default: base64]"),
         _ => option,
     }
@@ -30,9 +54,6 @@ pub(super) struct Args {
     /// Text, JSON Lines, tables or TFiles, or - for standard input; and last the table to make, which must not exist
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
-    /// The columns, as in a:int,r:record(x:string) [default: the source's own; untyped ones are strings]
-    #[arg(long, value_name = "SCHEMA")]
-    schema: Option<String>,
     #[arg(
         long,
         value_name = "HINT",
@@ -55,22 +76,32 @@ pub(super) struct Args {
     #[arg(long, value_name = "FORMAT", ignore_case = true)]
     input_format: Option<InputFormat>,
     #[command(flatten)]
-    memory: Memory,
+    resources: Resources,
     #[command(flatten)]
-    view: Options,
+    view: ViewArgs,
 }
 
 pub(super) fn run(args: Args) -> Result<()> {
-    import::clean_up_on_signals();
-    args.memory.apply();
+    import::clean_up_on_signals()?;
+    let engine = args.resources.engine();
     let block = args.stored_block_size.map_or(BlockSize::Raw(args.block_size), BlockSize::Stored);
-    let Args { paths: mut sources, schema, storage, sort_by, part_rows, input_format, view, .. } = args;
+    let Args { paths: mut sources, storage, sort_by, part_rows, input_format, view: ViewArgs(mut view), .. } = args;
+    let schema = view.source.schema.take();
     let table = sources.pop().filter(|table| !sources.is_empty() && table.as_os_str() != "-");
     let table = table.ok_or_else(|| Error::usage("import takes one or more sources, and then the table to make"))?;
     let sizes = Sizes { block, part_rows };
-    let request = Request { sources, table, input_format, schema, storage, sort_by, sizes, view };
+    let request = Request {
+        sources,
+        table,
+        input_suffix: input_format.map(InputFormat::suffix),
+        schema,
+        storage,
+        sort_by,
+        sizes,
+        view,
+    };
     let bar = Mutex::new(ProgressBar::hidden());
-    let rows = import::import(&request, &|progress| {
+    let rows = import::import(&engine, &request, &|progress| {
         let mut bar = bar.lock();
         match progress {
             Progress::Rows(rows) => bar.inc(rows),

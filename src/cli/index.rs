@@ -1,14 +1,16 @@
 //! `splitfs index`
 
 use std::path::PathBuf;
+use std::sync::mpsc;
 
 use indicatif::HumanBytes;
 
-use super::common::{self, CacheDir, Memory};
+use super::common::{self, CacheDir, Resources};
+use super::view_args::ViewArgs;
 use crate::cache::{Cache, CachedView};
-use crate::engine::workers;
+use crate::engine::Answer;
 use crate::error::{Error, Result, ensure};
-use crate::view::{Options, View};
+use crate::view::{Purpose, View};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -18,33 +20,41 @@ pub(super) struct Args {
     #[command(flatten)]
     cache_dir: CacheDir,
     #[command(flatten)]
-    memory: Memory,
+    resources: Resources,
     #[command(flatten)]
-    view: Options,
+    view: ViewArgs,
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    args.memory.apply();
+    let engine = args.resources.engine();
     let store = args
         .cache_dir
         .store()?
         .ok_or_else(|| Error::usage("there is no home directory to save in; give --cache-dir"))?;
-    let view = View::open(&args.sources, &args.view)?;
-    let (count, cache) = (view.split_count(), Cache::new(&view, Some(store), false));
+    let view = View::open_in(&engine, &args.sources, &args.view.0, Purpose::Stream)?;
+    let (count, cache) = (view.split_count(), Cache::of_sizes(Some(store)));
     let view = CachedView::new(view, &cache);
     let bar = common::progress(Some(count as u64), "{pos}/{len} splits");
     bar.enable_steady_tick(std::time::Duration::from_millis(200));
     let (mut bytes, mut failed) = (0, 0);
-    // A split that fails has been logged, and the others are still worth saving.
-    workers::ordered(
-        (0..count).map(Ok),
-        |split| Ok(view.size(split)),
-        |size| {
-            size.map_or_else(|_| failed += 1, |size| bytes += size);
-            bar.inc(1);
-            Ok(())
-        },
-    )?;
+    let (sender, sizes) = mpsc::channel();
+    let start = |split: usize| {
+        let sender = sender.clone();
+        view.size(split, Answer::new(move |size| drop(sender.send(size))));
+    };
+    let mut waiting = 0..count;
+    waiting.by_ref().take(engine.budget.threads).for_each(start);
+    for size in sizes.iter().take(count) {
+        match size {
+            Ok(size) => bytes += size,
+            // It has been logged, and the others are still worth saving.
+            Err(_) => failed += 1,
+        }
+        bar.inc(1);
+        if let Some(split) = waiting.next() {
+            start(split);
+        }
+    }
     bar.finish_and_clear();
     // Saving is all that this command is for, so here an unwritable cache is worth a word.
     view.flush().unwrap_or_else(|error| log::warn!("nothing is saved: {error}"));

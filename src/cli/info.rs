@@ -7,14 +7,15 @@ use std::sync::Arc;
 use indicatif::HumanBytes;
 use serde_json::Value;
 
+use super::common::{self, Resources};
+use super::duckdb;
 use super::table::table;
-use super::{common, duckdb};
+use super::view_args::ViewArgs;
 use crate::error::{Printable, Result, ensure};
 use crate::source::Facts;
 use crate::value::{Column, schema_text};
-use crate::view::open::Listing;
 use crate::view::options::RowOptions;
-use crate::view::{Options, View};
+use crate::view::{Purpose, View, open_source};
 
 /// People see this many lines of a long list.
 const SHOWN: usize = 20;
@@ -31,7 +32,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "DIALECT", conflicts_with = "json")]
     schema_as: Option<Dialect>,
     #[command(flatten)]
-    view: Options,
+    view: ViewArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -43,33 +44,37 @@ enum Dialect {
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let listing = Listing::of(&args.sources, args.view.source.kind)?;
-    let (roots, kind) = (listing.roots.clone(), listing.kind);
-    let source = listing.open(&args.view.source)?;
+    let source = open_source(&Resources::default().engine(), &args.sources, &args.view.0)?;
     // Only a view needs to read every group that it shows, so none is made unless options ask for one.
-    let mut columns: Vec<Column> = source.columns().to_vec();
-    if args.view.rows != RowOptions::default() {
-        columns =
-            View::of_source(roots.clone(), kind, Arc::clone(&source), &args.view, false)?.columns().cloned().collect();
+    let mut columns: Vec<Column> = source.columns.clone();
+    if args.view.0.rows != RowOptions::default() {
+        columns = View::of_source(Arc::clone(&source), &args.view.0, Purpose::Stream)?.columns().cloned().collect();
     }
     if let Some(dialect) = args.schema_as {
         ensure!(
-            !columns.is_empty(),
+            !source.own_columns().is_empty() || args.view.0.rows.columns.is_some() || args.view.0.rows.header,
             "{}: it has no named columns; for text, give --input-header or --columns '$0,$1'",
             args.sources[0].display()
         );
         let sql = match dialect {
-            Dialect::Duckdb => duckdb::columns(&columns, &args.view.rows),
-            Dialect::DuckdbSelect => duckdb::select(&columns, &args.view.rows),
+            Dialect::Duckdb => duckdb::columns(&columns, &args.view.0.rows),
+            Dialect::DuckdbSelect => duckdb::select(&columns, &args.view.0.rows),
         };
         return common::print(format!("{sql}\n").as_bytes());
     }
 
     let mut facts = Facts::new();
-    facts.insert("source".into(), roots.iter().map(|root| root.to_string_lossy()).collect::<Vec<_>>().join(",").into());
-    facts.insert("kind".into(), source.kind().into());
+    facts.insert(
+        "source".into(),
+        source.roots.iter().map(|root| root.to_string_lossy()).collect::<Vec<_>>().join(",").into(),
+    );
+    facts.insert("kind".into(), source.kind.name.into());
     facts.insert("schema".into(), schema_text(&columns).into());
-    facts.extend(source.describe()?);
+    facts.extend(source.table.describe()?);
+    let partitions = source.partition_columns();
+    if !partitions.is_empty() {
+        facts.insert("partitions".into(), partitions.iter().map(|column| column.name.as_str()).collect());
+    }
     if args.json {
         facts.insert("columns".into(), serde_json::to_value(columns)?);
         return common::print(format!("{}\n", Value::from(facts)).as_bytes());

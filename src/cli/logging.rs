@@ -1,6 +1,5 @@
 //! Where messages go: standard error, until a daemon lets go of it; then syslog, or a file.
 
-use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -10,6 +9,7 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 use parking_lot::Mutex;
 
 use crate::error::{Context, Error, Printable, Result};
+use crate::sys::syslog;
 
 pub(super) enum Destination {
     Stderr,
@@ -27,8 +27,7 @@ pub(super) fn open_file(path: &Path) -> Result<File> {
 impl Destination {
     pub(super) fn choose(self) {
         if matches!(self, Self::Syslog) {
-            // SAFETY: the name is a static string that ends in NUL.
-            unsafe { libc::openlog(c"splitfs".as_ptr(), libc::LOG_PID, libc::LOG_DAEMON) };
+            syslog::open();
         }
         *DESTINATION.lock() = self;
     }
@@ -45,17 +44,7 @@ fn write(level: Level, message: impl std::fmt::Display) {
         Destination::File(file) => {
             file.write_all(format!("{:.3} {level} {message}\n", jiff::Timestamp::now()).as_bytes()).ok();
         }
-        Destination::Syslog => {
-            let priority = match level {
-                Level::Error => libc::LOG_ERR,
-                Level::Warn => libc::LOG_WARNING,
-                Level::Info => libc::LOG_INFO,
-                Level::Debug | Level::Trace => libc::LOG_DEBUG,
-            };
-            let message = CString::new(message).unwrap_or_default();
-            // SAFETY: the format takes one string, and both end in NUL.
-            unsafe { libc::syslog(priority, c"%s".as_ptr(), message.as_ptr()) };
-        }
+        Destination::Syslog => syslog::write(level, &message),
     }
 }
 

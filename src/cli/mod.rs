@@ -12,6 +12,7 @@ mod mount_options;
 mod splits;
 mod table;
 mod verify;
+mod view_args;
 
 use std::ffi::OsString;
 use std::io;
@@ -20,7 +21,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::engine::workers;
+use crate::engine::guarded;
 use crate::error::{ErrorKind, Result};
 
 /// Mount a Zebra or text table, and read each of its record-based splits as a file
@@ -101,7 +102,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
     let arguments = mount_options::as_command(arguments.into_iter().collect());
     let cli = Cli::parse_from(&arguments);
     logging::start(cli.verbose);
-    let Err(error) = workers::guarded(|| run(cli, &arguments)) else { return ExitCode::SUCCESS };
+    crate::sys::signals::survive_file_size_limit();
+    let Err(error) = guarded(|| run(cli, &arguments)) else { return ExitCode::SUCCESS };
     // Whoever closed the pipe has all that they want.
     if error.kind() == ErrorKind::Io(io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use clap::Parser;
 
-use super::common::{CacheDir, Memory};
+use super::common::{CacheDir, Resources};
 use super::logging::{self, Destination};
+use super::view_args::ViewArgs;
 use super::{Cli, Command, mount_options};
 use crate::cache::{Cache, CachedView};
 use crate::error::{Context, Error, Result, ensure};
 use crate::io::file;
-use crate::view::{Options, View};
+use crate::view::{Purpose, View};
 
 #[derive(clap::Args)]
 #[command(override_usage = "splitfs mount [OPTIONS] <SOURCE>... <MOUNTPOINT>")]
@@ -33,14 +34,14 @@ pub(super) struct Args {
     #[arg(long, value_name = "FILE")]
     log_file: Option<PathBuf>,
     #[command(flatten)]
-    memory: Memory,
+    resources: Resources,
     #[command(flatten)]
     cache_dir: CacheDir,
     /// Neither use nor save sizes and seek points
     #[arg(long, conflicts_with = "cache_dir")]
     no_cache: bool,
     #[command(flatten)]
-    view: Options,
+    view: ViewArgs,
 }
 
 impl Args {
@@ -75,11 +76,11 @@ pub(super) fn run(args: &Args) -> Result<()> {
     };
     let sources = sources.iter().map(|source| lasting_path(source)).collect::<Result<Vec<_>>>()?;
     let log_file = args.log_file.as_deref().map(logging::open_file).transpose()?;
-    let caller = (!args.foreground).then(|| crate::mount::detach(log_file.as_ref())).transpose()?;
-    args.memory.apply();
+    let caller = (!args.foreground).then(crate::mount::detach).transpose()?;
+    let engine = args.resources.engine();
     let mount = crate::mount::Mount::prepare(mountpoint, &sources)?;
-    let view = View::open_for(&sources, &args.view, true)?;
-    let cache = Cache::new(&view, if args.no_cache { None } else { args.cache_dir.store()? }, true);
+    let view = View::open_in(&engine, &sources, &args.view.0, Purpose::Mount)?;
+    let cache = Cache::new(&engine.budget, if args.no_cache { None } else { args.cache_dir.store()? });
     mount.serve(CachedView::new(view, &cache), args.allow_other, || {
         let default = if args.foreground { Destination::Stderr } else { Destination::Syslog };
         log_file.map_or(default, Destination::File).choose();

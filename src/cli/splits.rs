@@ -3,10 +3,12 @@
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
-use super::common;
+use super::common::{self, Resources};
 use super::table::table;
+use super::view_args::ViewArgs;
 use crate::error::{Context, Result};
-use crate::view::{Options, View};
+use crate::source::Rows;
+use crate::view::{Purpose, View};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -20,11 +22,11 @@ pub(super) struct Args {
     #[arg(long)]
     resolve: bool,
     #[command(flatten)]
-    view: Options,
+    view: ViewArgs,
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    let view = View::open(&args.sources, &args.view)?;
+    let view = View::open_in(&Resources::default().engine(), &args.sources, &args.view.0, Purpose::Stream)?;
     if !args.json {
         return common::print(for_people(&view, args.resolve)?.as_bytes());
     }
@@ -34,8 +36,8 @@ pub(super) fn run(args: &Args) -> Result<()> {
 }
 
 fn for_people(view: &View, resolve: bool) -> Result<String> {
-    let source = view.source();
-    let counts = [("first row", resolve && source.numbers_rows()), ("rows", resolve && source.has_rows())];
+    let rows = view.source().properties.rows;
+    let counts = [("first row", resolve && rows.are_numbered()), ("rows", resolve && rows != Rows::None)];
     let counts: Vec<_> = counts.into_iter().filter_map(|(heading, shown)| shown.then_some(heading)).collect();
     let mut rows = Vec::new();
     for split in 0..view.split_count() {

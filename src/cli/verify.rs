@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::common::{self, Memory};
+use super::common::{self, Resources};
+use super::view_args::ViewArgs;
 use crate::error::{Printable, Result, ensure};
 use crate::source::Fault;
-use crate::view::options::SourceOptions;
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -19,9 +19,9 @@ pub(super) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    memory: Memory,
+    resources: Resources,
     #[command(flatten)]
-    source: SourceOptions,
+    view: ViewArgs<true>,
 }
 
 fn describe(Fault { path, block, bytes, rows, error }: &Fault, as_json: bool) -> String {
@@ -43,11 +43,11 @@ fn describe(Fault { path, block, bytes, rows, error }: &Fault, as_json: bool) ->
 }
 
 pub(super) fn run(args: &Args) -> Result<()> {
-    args.memory.apply();
+    let engine = args.resources.engine();
     let bar = common::progress(None, "verifying, {elapsed}");
     bar.enable_steady_tick(Duration::from_millis(200));
     let (mut count, mut first, mut printed) = (0, None, Ok(()));
-    crate::view::verify::verify(&args.sources, &args.source, &mut |fault| {
+    crate::view::verify::verify(&engine, &args.sources, &args.view.0.source, &mut |fault| {
         count += 1;
         printed = printed
             .clone()

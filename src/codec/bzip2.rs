@@ -12,13 +12,14 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
-use std::thread::{self, JoinHandle};
 
 use memchr::memmem::Finder;
 
 use super::{Decode, Position, hand_over};
-use crate::engine::{self, Buffer, block_cache, stats};
+use crate::engine::block_cache::{self, Lookup};
+use crate::engine::{Buffer, Engine};
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::io::file::SourceFile;
 
@@ -166,6 +167,9 @@ impl MarkerFinder {
     }
 }
 
+/// Most blocks decode to a little less.
+const USUAL_BLOCK: usize = 1 << 20;
+
 struct DecodedBlock {
     bytes: Buffer,
     crc: u32,
@@ -179,9 +183,9 @@ impl block_cache::Item for DecodedBlock {
 }
 
 impl DecodedBlock {
-    fn decode(stream: &[u8], range: Range<u64>) -> Result<Self> {
+    fn decode(engine: &Engine, stream: &[u8], range: Range<u64>) -> Result<Self> {
         let mut decoder = bzip2::Decompress::new(false);
-        let mut bytes = Buffer::with_capacity(1 << 20);
+        let mut bytes = Buffer::with_capacity(USUAL_BLOCK);
         loop {
             let before = (decoder.total_in(), decoder.total_out());
             let room = bytes.room((bytes.capacity() - bytes.len()).max(64 << 10));
@@ -189,8 +193,8 @@ impl DecodedBlock {
             bytes.advance((decoder.total_out() - before.1) as usize);
             let whole = status == Ok(bzip2::Status::StreamEnd) && decoder.total_in() == stream.len() as u64;
             if whole {
-                stats::BLOCKS_INFLATED.add(1);
-                stats::BYTES_INFLATED.add(bytes.len());
+                engine.stats.blocks_inflated.add(1);
+                engine.stats.bytes_inflated.add(bytes.len());
                 let crc = bits(stream, HEADER_BYTES * 8 + MARKER_BITS, CRC_BITS) as u32;
                 return Ok(Self { bytes, crc, bits: range });
             }
@@ -207,7 +211,7 @@ impl DecodedBlock {
         for _ in 0..=FALSE_MARKERS {
             let Some(marker) = finder.marker(end + 1)? else { break };
             end = marker;
-            outcome = Self::decode(&finder.as_stream(&(start..end)), start..end);
+            outcome = Self::decode(&file.engine, &finder.as_stream(&(start..end)), start..end);
             if outcome.is_ok() {
                 break;
             }
@@ -217,7 +221,29 @@ impl DecodedBlock {
 }
 
 fn key(file: &SourceFile, start: u64) -> block_cache::Key {
-    [file.id(), start, 0, 0]
+    [file.id(), start, 0]
+}
+
+/// What is likely to be a block that the reader will come to.
+struct LikelyBlock {
+    file: Arc<SourceFile>,
+    bits: Range<u64>,
+    stream: Vec<u8>,
+    is_taken: AtomicBool,
+}
+
+impl LikelyBlock {
+    /// Puts it in the block cache, unless another thread has. It is only a guess, so a failure means nothing.
+    fn decode(&self) {
+        let engine = &self.file.engine;
+        if !self.is_taken.swap(true, Relaxed)
+            && let Lookup::Missing(claim) =
+                engine.blocks.lookup::<DecodedBlock>(key(&self.file, self.bits.start), USUAL_BLOCK)
+            && let Ok(block) = DecodedBlock::decode(engine, &self.stream, self.bits.clone())
+        {
+            claim.fulfil(block);
+        }
+    }
 }
 
 /// The decoded bytes of a file, from any block.
@@ -233,8 +259,8 @@ pub(crate) struct Bzip2 {
     position: Position,
     /// The stream's running CRC, once reading has passed a stream's start.
     crc: Option<u32>,
-    /// Blocks being decoded ahead, by their bits.
-    ahead: VecDeque<(Range<u64>, JoinHandle<()>)>,
+    /// The pool helps with these for as long as they are here.
+    ahead: VecDeque<Arc<LikelyBlock>>,
     /// Blocks that start after this byte are decoded only when they are read.
     horizon: u64,
 }
@@ -295,25 +321,24 @@ impl Bzip2 {
         self.current.as_ref().map_or(0, |block| block.bytes.len() as u64)
     }
 
-    /// Starts threads on the blocks from `start` on. These are guesses, so a failure here means nothing.
-    fn decode_ahead(&mut self, start: u64) -> Option<()> {
-        self.ahead.retain(|(bits, _)| bits.start >= start);
-        let mut from = self.ahead.back().map_or(start, |(bits, _)| bits.end);
-        while self.ahead.len() <= engine::budget().threads {
+    /// Asks the pool to decode the blocks from `start` on. These are guesses, so a failure here means nothing.
+    fn look_ahead(&mut self, start: u64) -> Option<()> {
+        let file = Arc::clone(&self.finder.file);
+        self.ahead.retain(|block| block.bits.start >= start);
+        let mut from = self.ahead.back().map_or(start, |block| block.bits.end);
+        while self.ahead.len() <= 2 * file.engine.budget.threads {
             let start = self.finder.marker(from).ok()?.filter(|start| start / 8 < self.horizon)?;
             from = start + 1;
             if self.finder.bits(start, MARKER_BITS).ok()? != Some(BLOCK_MARKER) {
                 continue;
             }
             from = self.finder.marker(start + MARKER_BITS + CRC_BITS + 1).ok()??;
-            let block_cache::Lookup::Missing(claim) =
-                block_cache::lookup::<DecodedBlock>(key(&self.finder.file, start), 1 << 20)
-            else {
-                return None;
-            };
-            let (range, stream) = (start..from, self.finder.as_stream(&(start..from)));
-            let decode = move || drop(DecodedBlock::decode(&stream, range).map(|block| claim.fulfil(block)));
-            self.ahead.push_back((start..from, thread::Builder::new().spawn(decode).ok()?));
+            let (bits, stream) = (start..from, self.finder.as_stream(&(start..from)));
+            let block =
+                Arc::new(LikelyBlock { file: Arc::clone(&file), bits, stream, is_taken: AtomicBool::new(false) });
+            let wanted = Arc::downgrade(&block);
+            self.ahead.push_back(block);
+            file.engine.workers.help(move || wanted.upgrade().map_or((), |block| block.decode()));
         }
         Some(())
     }
@@ -323,10 +348,19 @@ impl Bzip2 {
         let file = Arc::clone(&self.finder.file);
         let Some(start) = self.next else { return Ok(false) };
         if let Some(finished) = self.current.take().filter(|_| start / 8 < self.horizon) {
-            block_cache::remove::<DecodedBlock>(key(&file, finished.bits.start));
+            file.engine.blocks.remove::<DecodedBlock>(key(&file, finished.bits.start));
         }
-        self.decode_ahead(start);
-        let block = block_cache::get(key(&file, start), 1 << 20, || DecodedBlock::find_and_decode(&file, start))
+        self.look_ahead(start);
+        // While another thread has this block, the later ones are better use of the time than waiting.
+        for likely in &self.ahead {
+            if file.engine.blocks.find::<DecodedBlock>(key(&file, start)).is_none() {
+                likely.decode();
+            }
+        }
+        let block = file
+            .engine
+            .blocks
+            .get(key(&file, start), USUAL_BLOCK, || DecodedBlock::find_and_decode(&file, start))
             .within(|| format!("the bzip2 block at byte {}", start / 8))?;
         let mut crc = self.crc.map(|crc| crc.rotate_left(1) ^ block.crc);
         self.next = self.finder.block_from(block.bits.end, |stored| {

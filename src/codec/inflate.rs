@@ -7,7 +7,7 @@ use sirocco::Format;
 use sirocco::inflate::{self, Decoder};
 
 use super::{Decode, Input, Plain, Position, hand_over};
-use crate::engine::{Buffer, stats};
+use crate::engine::Buffer;
 use crate::error::{Error, Result, ensure};
 
 /// The history that deflate can refer to.
@@ -29,7 +29,6 @@ pub(crate) fn inflate_whole(mut stored: &[u8], out: &mut [u8]) -> Result<()> {
         }
     };
     ensure!(done && decoder.total_out() == len as u64, "it does not inflate to the {len} bytes that the index gives");
-    stats::BYTES_INFLATED.add(len);
     Ok(())
 }
 
@@ -121,7 +120,7 @@ impl Inflate {
         self.between_members = progress.done;
         self.input.consume(consumed);
         self.window.truncate(self.given + produced);
-        stats::BYTES_INFLATED.add(produced);
+        self.input.engine().stats.bytes_inflated.add(produced);
         Ok(true)
     }
 }

@@ -6,7 +6,7 @@
 //! ```
 
 use super::{Decode, Input, Plain, Position, hand_over};
-use crate::engine::{Buffer, stats};
+use crate::engine::Buffer;
 use crate::error::{Error, Result, ensure};
 use crate::limits;
 
@@ -45,7 +45,7 @@ impl Lzo {
         self.input.consume(len);
         self.piece.advance(produced);
         self.owed -= produced;
-        stats::BYTES_INFLATED.add(produced);
+        self.input.engine().stats.bytes_inflated.add(produced);
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ pub(crate) use self::lzo::Lzo;
 pub(crate) use self::stream::Stream;
 pub(crate) use self::transcode::{Transcode, transcode};
 pub(crate) use self::zstd::{Zstd, zstd_has_checksums};
-use crate::engine::Buffer;
+use crate::engine::{Buffer, Engine};
 use crate::error::Result;
 use crate::io::file::SourceFile;
 
@@ -160,6 +160,10 @@ impl Input {
 
     fn new(source: Plain) -> Self {
         Self { source, buffer: Buffer::default(), used: 0 }
+    }
+
+    fn engine(&self) -> &Engine {
+        &self.source.file.engine
     }
 
     /// The next bytes: at least `wanted` of them, unless the source ends first.

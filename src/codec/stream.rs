@@ -10,7 +10,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{Decode, Position};
-use crate::engine::block_cache;
+use crate::engine::{Engine, block_cache};
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::file::unique_id;
 
@@ -33,6 +33,7 @@ enum Mark {
 }
 
 pub(crate) struct Stream {
+    engine: Arc<Engine>,
     id: u64,
     start: Box<dyn Fn() -> Result<Box<dyn Decode>> + Send + Sync>,
     stride: u64,
@@ -42,8 +43,18 @@ pub(crate) struct Stream {
 
 impl Stream {
     /// `start` makes a decoder at offset 0. Snapshots are taken at multiples of `stride`.
-    pub(crate) fn new(stride: u64, start: impl Fn() -> Result<Box<dyn Decode>> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { id: unique_id(), start: Box::new(start), stride, marks: Mutex::default() })
+    pub(crate) fn new(
+        engine: &Arc<Engine>,
+        stride: u64,
+        start: impl Fn() -> Result<Box<dyn Decode>> + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            engine: Arc::clone(engine),
+            id: unique_id(),
+            start: Box::new(start),
+            stride,
+            marks: Mutex::default(),
+        })
     }
 
     /// A decoder at `offset`. It leaves bookmarks only if the stream will be `revisited`.
@@ -70,7 +81,7 @@ impl Stream {
     }
 
     fn key(&self, (offset, mark): (u64, Mark)) -> block_cache::Key {
-        [self.id, offset, mark as u64, 0]
+        [self.id, offset, mark as u64]
     }
 
     fn resume(&self, offset: u64) -> Option<Box<dyn Decode>> {
@@ -79,9 +90,9 @@ impl Stream {
             let mark = *marks.range(..=(offset, Mark::Parked)).next_back()?;
             let decoder = match mark.1 {
                 Mark::Snapshot => {
-                    block_cache::find::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().as_ref()?.fork())
+                    self.engine.blocks.find::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().as_ref()?.fork())
                 }
-                Mark::Parked => block_cache::remove::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().take()),
+                Mark::Parked => self.engine.blocks.remove::<Bookmark>(self.key(mark)).and_then(|it| it.0.lock().take()),
             };
             if decoder.is_none() || mark.1 == Mark::Parked {
                 marks.remove(&mark);
@@ -98,10 +109,10 @@ impl Stream {
         let parked: Vec<_> = marks.iter().copied().filter(|mark| mark.1 == Mark::Parked).collect();
         if kind == Mark::Parked && parked.len() >= PARKED {
             marks.remove(&parked[0]);
-            block_cache::remove::<Bookmark>(self.key(parked[0]));
+            self.engine.blocks.remove::<Bookmark>(self.key(parked[0]));
         }
         marks.insert(mark);
-        block_cache::put(self.key(mark), Bookmark(Mutex::new(Some(decoder))));
+        self.engine.blocks.put(self.key(mark), Bookmark(Mutex::new(Some(decoder))));
     }
 
     fn next_snapshot(&self, after: u64) -> u64 {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use zstd::zstd_safe::{self, DCtx, DParameter, InBuffer, OutBuffer};
 
 use super::{Decode, Input, Plain, Position};
-use crate::engine::{self, stats};
 use crate::error::{Error, Result, ensure};
 use crate::io::file::SourceFile;
 
@@ -40,10 +39,10 @@ impl FrameHeader {
         })
     }
 
-    fn check_window(&self) -> Result<()> {
+    fn check_window(&self, memory: usize) -> Result<()> {
         let mib = self.window.div_ceil(1 << 20);
         ensure!(
-            self.window <= FREE_WINDOW.max(engine::budget().total as u64),
+            self.window <= FREE_WINDOW.max(memory as u64),
             "it was compressed with a window of {mib} MiB, which must fit in memory; use --memory {mib}M or more"
         );
         Ok(())
@@ -107,7 +106,7 @@ impl Decode for Zstd {
             if (self.between_frames || self.input.is_at_start())
                 && let Some(header) = FrameHeader::parse(self.input.peek(FrameHeader::LONGEST)?)
             {
-                header.check_window()?;
+                header.check_window(self.input.engine().budget.total)?;
             }
             let mut stored = InBuffer::around(self.input.peek(1)?);
             let hint = self.context.get_or_insert_with(new_context).decompress_stream(&mut output, &mut stored);
@@ -118,7 +117,7 @@ impl Decode for Zstd {
             self.between_frames = hint == 0;
         }
         self.position += output.pos() as u64;
-        stats::BYTES_INFLATED.add(output.pos());
+        self.input.engine().stats.bytes_inflated.add(output.pos());
         Ok(output.pos())
     }
 

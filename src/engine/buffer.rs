@@ -6,7 +6,7 @@ use std::{io, mem};
 
 use parking_lot::Mutex;
 
-use super::region::Region;
+use crate::sys::region::Region;
 
 /// Readable bytes that [`Buffer::padded`] has past the content, so that a vector load never needs a scalar tail.
 const PADDING: usize = 192;
@@ -17,13 +17,35 @@ struct Idle {
     /// Most recently used last: those are the likeliest to be in the CPU's cache.
     buffers: VecDeque<Region>,
     bytes: usize,
+    most_bytes: usize,
 }
 
-static IDLE: Mutex<Idle> = Mutex::new(Idle { buffers: VecDeque::new(), bytes: 0 });
+/// Like the allocator's own free lists, this belongs to the process.
+static IDLE: Mutex<Idle> = Mutex::new(Idle { buffers: VecDeque::new(), bytes: 0, most_bytes: 0 });
+
+/// Sets how much memory idle buffers may hold.
+pub(super) fn keep_idle(bytes: usize) {
+    IDLE.lock().most_bytes = bytes;
+}
+
+/// What is thrown if the system has no room for so many bytes. [`guarded`](super::guarded) makes an error of it, which
+/// spares every append a `Result`.
+pub(super) struct OutOfMemory(pub(super) usize);
+
+pub(super) fn fresh_region(len: usize) -> Region {
+    let without_idle_buffers = || {
+        let mut idle = IDLE.lock();
+        idle.buffers.clear();
+        idle.bytes = 0;
+        Region::zeroed(len)
+    };
+    let region = Region::zeroed(len).or_else(without_idle_buffers);
+    region.unwrap_or_else(|| std::panic::resume_unwind(Box::new(OutOfMemory(len))))
+}
 
 fn take(needed: usize) -> Region {
     if needed < POOLED {
-        return Region::zeroed(needed);
+        return fresh_region(needed);
     }
     let mut idle = IDLE.lock();
     let fitting = idle.buffers.iter().rposition(|buffer| (needed..=2 * needed).contains(&buffer.len()));
@@ -33,20 +55,27 @@ fn take(needed: usize) -> Region {
     }
     drop(idle);
     // Rounding up lets the next block of a file, which is nearly the same size, reuse this one.
-    Region::zeroed(needed.next_multiple_of(needed.next_power_of_two() / 8))
+    fresh_region(needed.next_multiple_of(needed.next_power_of_two() / 8))
 }
 
 fn recycle(buffer: Region) {
-    let limit = super::budget().scratch;
-    if !(POOLED..=limit).contains(&buffer.len()) {
+    if buffer.len() < POOLED {
         return;
     }
-    let mut idle = IDLE.lock();
+    let (mut surplus, mut idle) = (Vec::new(), IDLE.lock());
+    if buffer.len() > idle.most_bytes {
+        return;
+    }
     idle.bytes += buffer.len();
     idle.buffers.push_back(buffer);
-    while idle.bytes > limit {
-        idle.bytes -= idle.buffers.pop_front().map_or(0, |oldest| oldest.len());
+    while idle.bytes > idle.most_bytes
+        && let Some(oldest) = idle.buffers.pop_front()
+    {
+        idle.bytes -= oldest.len();
+        surplus.push(oldest);
     }
+    // Unmapping is slow, so the surplus is dropped after the lock.
+    drop(idle);
 }
 
 /// Like a `Vec<u8>` whose spare capacity is always initialised: write into [`room`](Self::room) or
@@ -74,7 +103,7 @@ impl Buffer {
 
     #[inline(always)]
     fn reserve(&mut self, more: usize) {
-        if self.len + more > self.bytes.len() {
+        if self.len.checked_add(more).is_none_or(|end| end > self.bytes.len()) {
             self.grow(more);
         }
     }
@@ -96,10 +125,10 @@ impl Buffer {
 
     /// The next `N` bytes after the content.
     #[inline(always)]
+    #[expect(unsafe_code, reason = "every value that is written goes through this")]
     pub(crate) fn window<const N: usize>(&mut self) -> &mut [u8; N] {
         self.reserve(N);
-        // SAFETY: `reserve` made `len + N` bytes valid, and `len` never exceeds the allocation by more than a
-        // window, so the sum cannot wrap.
+        // SAFETY: `reserve` made `len + N` bytes valid.
         unsafe { &mut *self.bytes.as_mut_ptr().add(self.len).cast() }
     }
 

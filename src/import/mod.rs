@@ -12,17 +12,19 @@ mod staging;
 pub(crate) mod writer;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use self::groups::{GroupSplitter, GroupedRows};
 use self::permissions::Permissions;
 use self::sort::Sorter;
-use self::source::ImportSource;
+use self::source::{ImportSource, JsonLines};
 use self::staging::Staging;
 pub(crate) use self::staging::clean_up_on_signals;
-use crate::engine::{Buffer, workers};
+use crate::engine::{Buffer, Engine};
 use crate::error::{Context, Error, Result};
 use crate::import::writer::rows::Cells;
 use crate::import::writer::{Design, OPEN_GROUPS, Sizes, write_table};
+use crate::source::Piece;
 use crate::value::coerce::{self, json};
 use crate::value::{Batch, Sink, datum};
 use crate::view::Options;
@@ -32,29 +34,11 @@ const PIECE_BYTES: usize = 768 << 10;
 /// Sorted rows are reported this many at a time.
 const PROGRESS_ROWS: u64 = 4096;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum InputFormat {
-    #[value(alias = "pig")]
-    Tsv,
-    Csv,
-    #[value(alias = "ndjson")]
-    Jsonl,
-}
-
-impl InputFormat {
-    fn suffix(self) -> &'static str {
-        match self {
-            Self::Tsv => "tsv",
-            Self::Csv => "csv",
-            Self::Jsonl => "jsonl",
-        }
-    }
-}
-
 pub(crate) struct Request {
     pub(crate) sources: Vec<PathBuf>,
     pub(crate) table: PathBuf,
-    pub(crate) input_format: Option<InputFormat>,
+    /// `tsv`, `csv` or `jsonl`, in place of the suffixes of the files' names.
+    pub(crate) input_suffix: Option<&'static str>,
     pub(crate) schema: Option<String>,
     pub(crate) storage: Option<String>,
     pub(crate) sort_by: Option<String>,
@@ -74,22 +58,24 @@ pub(crate) enum Progress {
 /// Divides the rows of one piece.
 struct GroupingSink<'a> {
     splitter: &'a GroupSplitter<'a>,
-    json: Option<(&'a json::Format, json::Parser)>,
+    json: Option<(&'a JsonLines, json::Parser)>,
     grouped: GroupedRows,
 }
 
 impl Sink for GroupingSink<'_> {
     fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)> {
-        let Some((format, parser)) = &mut self.json else {
+        let Some((JsonLines { format, added }, parser)) = &mut self.json else {
             return batch.for_each_row(|_, values| self.splitter.push(values, &mut self.grouped));
         };
-        batch.for_each_row(|_, line| {
-            let Some(row) = format.parse(&line[0][datum::HEADER..], parser)? else { return Ok(()) };
-            let members = coerce::members(row)?;
-            let mut values = Vec::with_capacity(members.len());
+        batch.for_each_row(|_, row| {
+            let Some(object) = format.parse(&row[*added][datum::HEADER..], parser)? else { return Ok(()) };
+            let members = coerce::members(object)?;
+            let mut values = Vec::with_capacity(row.len() + members.len());
+            values.extend(&row[..*added]);
             for value in members {
                 values.push(value?);
             }
+            values.extend(&row[added + 1..]);
             self.splitter.push(&values, &mut self.grouped)
         })
     }
@@ -102,7 +88,7 @@ fn design(request: &Request, source: &ImportSource) -> Result<Design> {
         (None, Some(hint)) => schema::inherited_hint(&hint, &columns)
             .and_then(|hint| Design::new(columns, &hint))
             .map_err(|error| Error::usage(error).within("its storage hint").advise("give another with --storage"))
-            .in_file(&source.view.roots()[0])?,
+            .in_file(&source.view.source().roots[0])?,
         (None, None) => Design::new(columns, "")?,
     };
     if let Some(list) = &request.sort_by {
@@ -118,24 +104,23 @@ fn read(
     mut deliver: impl FnMut(Buffer, u64) -> Result<()> + Send,
 ) -> Result<()> {
     let (view, splitter) = (&source.view, GroupSplitter::new(design, &source.order));
-    let splits = (0..view.split_count()).map(|number| view.split(number));
-    let pieces = splits.flat_map(|split| view.reader().pieces(split).map(move |piece| Ok((split, piece?))));
-    let divide = |(split, piece)| {
+    let pieces = (0..view.split_count()).flat_map(|number| view.pieces(number));
+    let divide = |piece: Box<dyn Piece>| {
         let json = source.json.as_ref().map(|format| (format, json::Parser::default()));
         let mut sink = GroupingSink { splitter: &splitter, json, grouped: GroupedRows::with_capacity(PIECE_BYTES) };
-        view.reader().scan(split, piece, &mut sink)?;
+        piece.scan(&mut sink)?;
         let GroupedRows { rows, count, .. } = sink.grouped;
         Ok((if design.sort.is_empty() { rows } else { sort::sorted(&rows) }, count))
     };
-    workers::ordered(pieces, divide, |(rows, count)| deliver(rows, count))
+    view.engine().ordered(pieces, divide, |(rows, count)| deliver(rows, count))
 }
 
 /// Returns the number of rows.
-pub(crate) fn import(request: &Request, report: &(dyn Fn(Progress) + Sync)) -> Result<u64> {
+pub(crate) fn import(engine: &Arc<Engine>, request: &Request, report: &(dyn Fn(Progress) + Sync)) -> Result<u64> {
     let table = staging::destination(&request.table)?;
-    let source = ImportSource::open(request)?;
+    let source = ImportSource::open(engine, request)?;
     let holds_table = |root: &&PathBuf| root.canonicalize().is_ok_and(|root| table.starts_with(root));
-    if let Some(root) = source.view.roots().iter().find(holds_table) {
+    if let Some(root) = source.view.source().roots.iter().find(holds_table) {
         return Err(Error::usage(format_args!("it would be inside the source {}", root.display()))).in_file(&table);
     }
     let design = design(request, &source)?;
@@ -145,11 +130,11 @@ pub(crate) fn import(request: &Request, report: &(dyn Fn(Progress) + Sync)) -> R
     let staging = Staging::beside(&table)?;
     staging.rehearse(design.groups.len() > OPEN_GROUPS)?;
     let permissions = Permissions::plan(&source.guards(), &design, request.storage.is_some(), &staging)?;
-    let known = source.view.source().numbers_rows().then(|| source.view.planned_rows()).transpose()?;
+    let known = source.view.source().properties.rows.are_numbered().then(|| source.view.planned_rows()).transpose()?;
     let (scratch, mut total) = (staging.scratch_directory(), 0);
     report(Progress::Pass(if design.sort.is_empty() { "writing" } else { "sorting" }, known));
-    write_table(&staging.root, &table, &design, request.sizes, |blocks| {
-        let mut sorter = Sorter::new(&scratch, &table);
+    write_table(engine, &staging.root, &table, &design, request.sizes, |blocks| {
+        let mut sorter = Sorter::new(&scratch, &table, engine.budget.sorting());
         read(&source, &design, |rows, count| {
             total += count;
             report(Progress::Rows(count));

@@ -1,8 +1,6 @@
 //! Who may read a new table: no one who cannot read its sources, unless `secure by` says so.
 
-use std::ffi::CString;
 use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -10,9 +8,9 @@ use super::staging::Staging;
 use crate::error::{Context, Error, Result};
 use crate::import::writer::Design;
 use crate::io::access::{Readers, Requirements};
-use crate::io::{file, output_file};
+use crate::io::{output_file, walk};
 use crate::source::zebra::storage::GroupPlan;
-use crate::sys::mounts;
+use crate::sys::{files, mounts, users};
 
 /// The owners of a directory and its files, and the mode of the files.
 #[derive(Clone, Copy)]
@@ -52,7 +50,7 @@ impl Access {
     /// Applies it to a directory and the files in it, and syncs them all.
     fn seal(self, directory: &Path, is_private: bool) -> Result<()> {
         let seal = |file: File, mode: u32| self.apply(&file, mode, is_private).map(|()| file);
-        let names = file::names(directory)?;
+        let names = walk::names(directory)?;
         // Each sync waits for the disk. For many files, one for the whole filesystem is far quicker.
         let one_by_one = names.len() <= 64;
         for path in names.iter().map(|name| directory.join(name)).filter(|path| path.is_file()) {
@@ -62,9 +60,8 @@ impl Access {
             }
         }
         let directory = seal(File::open(directory)?, self.mode | (self.mode & 0o444) >> 2)?;
-        // SAFETY: it takes no pointer.
-        if !one_by_one && unsafe { libc::syncfs(directory.as_raw_fd()) } != 0 {
-            return Err(std::io::Error::last_os_error().into());
+        if !one_by_one {
+            files::sync_filesystem(&directory)?;
         }
         Ok(output_file::sync(&directory)?)
     }
@@ -81,17 +78,11 @@ impl Access {
 }
 
 fn user_id(name: &str) -> Result<u32> {
-    let text = CString::new(name).map_err(Error::usage)?;
-    // SAFETY: the name ends in NUL, and the entry is read before anything else can look a user up.
-    let found = unsafe { libc::getpwnam(text.as_ptr()).as_ref().map(|entry| entry.pw_uid) };
-    found.ok_or_else(|| Error::usage(format_args!("there is no user `{name}`")))
+    users::user_id(name).ok_or_else(|| Error::usage(format_args!("there is no user `{name}`")))
 }
 
 fn group_id(name: &str) -> Result<u32> {
-    let text = CString::new(name).map_err(Error::usage)?;
-    // SAFETY: the name ends in NUL, and the entry is read before anything else can look a group up.
-    let found = unsafe { libc::getgrnam(text.as_ptr()).as_ref().map(|entry| entry.gr_gid) };
-    found.ok_or_else(|| Error::usage(format_args!("there is no group `{name}`")))
+    users::group_id(name).ok_or_else(|| Error::usage(format_args!("there is no group `{name}`")))
 }
 
 /// What a new file would get, less whatever would admit someone whom `sources` keep out. `probe` is a new file.
@@ -120,8 +111,8 @@ impl<'a> Permissions<'a> {
     /// access: a source's own may be older than the source's permissions.
     pub(super) fn plan(sources: &[PathBuf], design: &'a Design, gave: bool, staging: &Staging) -> Result<Self> {
         let probe = File::create(staging.directory.join(".probe")).in_file(&staging.destination)?;
-        let (base, user) = (like_sources(sources, &probe)?, mounts::user());
-        let is_private = mounts::sole_user(&staging.directory, probe.metadata()?.dev(), user).is_some();
+        let (base, user) = (like_sources(sources, &probe)?, users::current());
+        let is_private = mounts::sole_user(&staging.directory, probe.metadata()?.dev()).is_some();
         let mut this = Self { table: base, groups: Vec::new(), is_private };
         for GroupPlan { name, clause, .. } in &design.groups {
             let secured = || {

@@ -1,15 +1,12 @@
 //! The new table's columns and hint, from the user's or else the source's.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use crate::error::{Error, Result};
 use crate::import::writer::{check_schema, fault_in_name};
 use crate::source::zebra::hint::{Clause, Item, parse_hint};
+use crate::value::coerce::is_unnamed;
 use crate::value::{Column, Type, parse_schema, schema_text};
-
-fn is_unnamed(name: &str) -> bool {
-    name.is_empty() || name.strip_prefix('$').is_some_and(|number| number.parse::<usize>().is_ok())
-}
 
 /// `columns` under the names that `rename` gives, with a string for each type that Zebra cannot declare.
 fn declarable(columns: &[Column], top_level: bool, rename: fn(&str, bool) -> String) -> Vec<Column> {
@@ -65,50 +62,6 @@ pub(super) fn of_source(own: &[Column]) -> Result<Vec<Column>> {
         Error::usage(error).advise(format_args!("name the columns with --schema '{}'", schema_text(&near)))
     })?;
     Ok(columns)
-}
-
-/// Fails if taking `own` by position would put a value under the name of another, at any depth.
-fn refuse_shift<'a>(pairs: impl Iterator<Item = (&'a Column, &'a Column)> + Clone) -> Result<()> {
-    let plain = |column: &Column| near_name(&column.name, false).to_ascii_lowercase();
-    let names: HashSet<_> =
-        pairs.clone().filter(|(_, own)| !is_unnamed(&own.name)).map(|(_, own)| plain(own)).collect();
-    for (ours, theirs) in pairs {
-        if plain(ours) != plain(theirs) && names.contains(&plain(ours)) {
-            return Err(Error::usage(format_args!(
-                "--schema has `{}` where the source has `{}`, and the source has it elsewhere; use exactly the \
-                 source's names, or its order",
-                ours.name, theirs.name
-            )));
-        }
-        let mut types = (&ours.ty, &theirs.ty);
-        while let (Type::Map(ours), Type::Map(theirs)) = types {
-            types = (ours, theirs);
-        }
-        if let (Type::Record(ours), Type::Record(theirs))
-        | (Type::Collection { fields: ours, .. }, Type::Collection { fields: theirs, .. }) = types
-        {
-            refuse_shift(ours.iter().zip(theirs))?;
-        }
-    }
-    Ok(())
-}
-
-/// For each of `columns`, which of the source's `own` it takes: by name if the names are the same, else by position.
-pub(super) fn match_up(columns: &[Column], own: &[Column]) -> Result<Vec<usize>> {
-    if columns.len() != own.len() {
-        let names: Vec<_> = own.iter().map(|column| &*column.name).collect();
-        return Err(Error::usage(format_args!(
-            "--schema has {} columns, but the source has {}: {}; to choose among them, give --columns",
-            columns.len(),
-            own.len(),
-            crate::error::excerpt(names.join(",").as_bytes())
-        )));
-    }
-    let positions: HashMap<_, _> = own.iter().enumerate().map(|(at, column)| (&column.name, at)).collect();
-    let by_name: Option<Vec<_>> = columns.iter().map(|column| positions.get(&column.name).copied()).collect();
-    let order = by_name.unwrap_or_else(|| (0..own.len()).collect());
-    refuse_shift(columns.iter().zip(order.iter().map(|at| &own[*at])))?;
-    Ok(order)
 }
 
 pub(super) fn has_bool(columns: &[Column]) -> bool {

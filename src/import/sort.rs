@@ -4,37 +4,21 @@
 //! their share of memory, and files into longer files whenever there are too many to read at once. Only neighbours
 //! are merged, and the earlier one wins a tie.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
-use crate::engine::{self, Buffer};
+use crate::engine::Buffer;
 use crate::error::{Context, Error, Result};
 use crate::import::writer::rows::{Cell, Cells, key_of};
+use crate::scan::{KeyHeap, key_prefix};
 
 /// The most files of one length that are kept.
 const FAN_IN: usize = 32;
 
-/// The first bytes of a key as a number, which settles most comparisons.
-#[inline(always)]
-fn prefix(key: &[u8]) -> u128 {
-    let (mut bytes, len) = ([0; 16], key.len().min(16));
-    bytes[..len].copy_from_slice(&key[..len]);
-    u128::from_be_bytes(bytes)
-}
-
-/// What orders keys of equal prefix: what follows the prefix, and then the length.
-#[inline(always)]
-fn suffix(key: &[u8]) -> (&[u8], usize) {
-    (key.get(16..).unwrap_or_default(), key.len())
-}
-
 pub(super) fn sorted(rows: &[u8]) -> Buffer {
-    let mut order: Vec<_> = Cells(rows).map(|row| (prefix(key_of(row)), row)).collect();
-    order.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| suffix(key_of(a.1)).cmp(&suffix(key_of(b.1)))));
+    let mut order: Vec<_> = Cells(rows).map(|row| (key_prefix(key_of(row)), row)).collect();
+    order.sort_by(|a, b| a.0.cmp(&b.0).then_with(|| key_of(a.1).cmp(key_of(b.1))));
     let mut out = Buffer::with_capacity(rows.len());
     for (_, row) in order {
         Cell::put(&mut out, row);
@@ -79,49 +63,6 @@ impl SortedRows {
     }
 }
 
-/// A run's next key. Heads sort in the order in which their rows are due.
-#[derive(Default)]
-struct Head {
-    prefix: u128,
-    rest: Vec<u8>,
-    len: u32,
-    run: u32,
-}
-
-impl Head {
-    #[inline(always)]
-    fn set(&mut self, key: &[u8]) {
-        (self.prefix, self.len) = (prefix(key), key.len() as u32);
-        self.rest.clear();
-        self.rest.extend(suffix(key).0);
-    }
-}
-
-impl Ord for Head {
-    #[inline(always)]
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        // Comparing two empty slices would still cost a call.
-        let rests =
-            || if self.len.min(other.len) > 16 { self.rest.cmp(&other.rest) } else { std::cmp::Ordering::Equal };
-        self.prefix.cmp(&other.prefix).then_with(rests).then((self.len, self.run).cmp(&(other.len, other.run)))
-    }
-}
-
-impl PartialOrd for Head {
-    #[inline(always)]
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Head {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Head {}
-
 pub(super) struct Sorter<'a> {
     /// Where its files go. They have no names, so nothing can leave them behind.
     directory: &'a Path,
@@ -130,12 +71,13 @@ pub(super) struct Sorter<'a> {
     /// In the order of the source, which is also that of falling levels.
     runs: Vec<SortedRows>,
     held: usize,
+    /// The memory that it may hold.
     share: usize,
 }
 
 impl<'a> Sorter<'a> {
-    pub(super) fn new(directory: &'a Path, table: &'a Path) -> Self {
-        Self { directory, table, runs: Vec::new(), held: 0, share: engine::budget().total / 8 * 3 }
+    pub(super) fn new(directory: &'a Path, table: &'a Path, share: usize) -> Self {
+        Self { directory, table, runs: Vec::new(), held: 0, share }
     }
 
     fn blame(&self, error: io::Error) -> Error {
@@ -148,7 +90,7 @@ impl<'a> Sorter<'a> {
 
     /// `rows` must be [`sorted`].
     pub(super) fn add(&mut self, rows: Buffer) -> Result<()> {
-        self.held += rows.capacity() + size_of::<SortedRows>() + size_of::<Head>();
+        self.held += rows.capacity() + size_of::<SortedRows>();
         self.runs.push(SortedRows { bytes: rows, at: 0, file: None, level: 0 });
         if self.held >= self.share { self.spill() } else { Ok(()) }
     }
@@ -178,20 +120,18 @@ impl<'a> Sorter<'a> {
     }
 
     fn merge(&self, mut runs: Vec<SortedRows>, mut emit: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
-        let (mut heads, size) = (BinaryHeap::new(), self.io_size());
-        for (number, run) in (0..).zip(&mut runs) {
+        let (mut heap, size) = (KeyHeap::default(), self.io_size());
+        for (number, run) in runs.iter_mut().enumerate() {
             if let Some(key) = run.load(size).map_err(|error| self.blame(error))? {
-                let mut head = Head { run: number, ..Head::default() };
-                head.set(key);
-                heads.push(Reverse(head));
+                heap.push(number, key);
             }
         }
-        while let Some(mut head) = heads.peek_mut() {
-            let run = &mut runs[head.0.run as usize];
-            emit(run.take())?;
-            match run.load(size).map_err(|error| self.blame(error))? {
-                Some(key) => head.0.set(key),
-                None => drop(PeekMut::pop(head)),
+        while let Some(number) = heap.first() {
+            emit(runs[number].take())?;
+            if let Some(key) = runs[number].load(size).map_err(|error| self.blame(error))? {
+                heap.advance(key);
+            } else {
+                heap.pop();
             }
         }
         Ok(())
@@ -215,7 +155,7 @@ mod tests {
     #[test]
     fn merges_of_several_levels_keep_equal_keys_in_order() {
         let (directory, mut dice) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(3));
-        let mut sorter = Sorter { share: 1500, ..Sorter::new(directory.path(), Path::new("t")) };
+        let mut sorter = Sorter::new(directory.path(), Path::new("t"), 1500);
         let mut wanted = Vec::new();
         for _ in 0..1000 {
             let mut piece = Buffer::default();

@@ -1,19 +1,20 @@
 //! Opening what is to be imported, so that its rows come as datums in a known order.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{InputFormat, Request, schema};
+use super::{Request, schema};
+use crate::engine::Engine;
 use crate::error::{Context, Error, Result};
-use crate::output::text::{BytesAs, Format};
-use crate::scan::Entry;
-use crate::source::Table as _;
-use crate::source::text::{Input, Text};
-use crate::value::coerce::json;
+use crate::output::{BytesAs, Format};
+use crate::scan::{Entry, EntryKind};
+use crate::source::text::{self, Input, Text};
+use crate::source::{Kind, Listing, Partitions, Rows, Source};
+use crate::value::coerce::{json, match_up};
 use crate::value::{Column, Type};
-use crate::view::open::Listing;
-use crate::view::options::Kind;
-use crate::view::{Options, View};
+use crate::view::option_table::Scope;
+use crate::view::{Options, Purpose, View};
 
 const STDIN: &str = "-";
 
@@ -23,45 +24,66 @@ pub(super) struct ImportSource {
     pub(super) columns: Vec<Column>,
     /// For each of them, its position in a row.
     pub(super) order: Vec<usize>,
-    /// If it is there, the view's rows are lines for it to read.
-    pub(super) json: Option<json::Format>,
+    pub(super) json: Option<JsonLines>,
 }
 
-/// Fails for the first of `options` that is given.
-fn refuse(options: &[(&str, bool)], why: &str) -> Result<()> {
-    let given = options.iter().find(|(_, given)| *given);
-    given.map_or(Ok(()), |(name, _)| Err(Error::usage(format_args!("{name} {why}"))))
+/// For a view that has a line of JSON in place of the table's own columns.
+pub(super) struct JsonLines {
+    pub(super) format: json::Format,
+    /// How many columns come before the line.
+    pub(super) added: usize,
 }
 
-fn refuse_output_options(Options { plan, rows, .. }: &Options) -> Result<()> {
-    let cuts = [
-        ("--split-size", plan.split_size.is_some()),
-        ("--splits", plan.splits.is_some()),
-        ("--split-rows", plan.split_rows.is_some()),
-    ];
-    refuse(&cuts, "cuts a table when it is read; import takes --part-rows and --block-size")?;
-    refuse(&[("--format", rows.format.is_some())], "is for writing text; import takes --input-format")?;
-    refuse(&[("--null", rows.null.is_some())], "is for writing text; import takes --input-null")?;
-    let added = [
-        ("--shuffle-key", rows.shuffle_key.is_some()),
-        ("--row-id", rows.row_id),
-        ("--tag-split", rows.tag_split),
-        ("--tag-path", rows.tag_path),
-        ("--tag-file", rows.tag_file),
-    ];
-    refuse(&added, "adds a column, which import does not; pipe `splitfs cat --format jsonl` into `splitfs import -`")
+fn refuse(options: &Options, scope: Scope, why: &str) -> Result<()> {
+    options.first_given(&[scope]).map_or(Ok(()), |name| Err(Error::usage(format_args!("--{name} {why}"))))
 }
 
-/// The given schema and its order among `own`, or else the schema of `own`.
-fn settle(given: Option<Vec<Column>>, own: &[Column]) -> Result<(Vec<Column>, Vec<usize>)> {
-    match given {
-        Some(columns) => schema::match_up(&columns, own).map(|order| (columns, order)),
-        None => Ok((schema::of_source(own)?, (0..own.len()).collect())),
+/// What a row has besides the source's own columns.
+#[derive(Default)]
+struct Extras {
+    added: Vec<Column>,
+    partitions: Vec<Column>,
+}
+
+impl Extras {
+    fn has(&self, name: &str) -> bool {
+        self.added.iter().chain(&self.partitions).any(|extra| extra.name == name)
+    }
+
+    fn around(&self, own: &[Column]) -> Vec<Column> {
+        [&self.added, own, &self.partitions].concat()
+    }
+
+    /// The new table's columns, and the position of each in a row. A `given` schema has all the columns of a row; or
+    /// else it has the `own` ones, and any others by their names.
+    fn settle(&self, given: Option<&[Column]>, own: &[Column]) -> Result<(Vec<Column>, Vec<usize>)> {
+        const ADVICE: &str = "to choose among them, give --columns";
+        let row = self.around(own);
+        let Some(given) = given else { return Ok((schema::of_source(&row)?, (0..row.len()).collect())) };
+        if given.len() == row.len() {
+            return Ok((given.to_vec(), match_up(given, &row, ADVICE)?));
+        }
+        let given_own: Vec<_> = given.iter().filter(|column| !self.has(&column.name)).cloned().collect();
+        let mut own_order = match_up(&given_own, own, ADVICE)?.into_iter().map(|at| self.added.len() + at);
+        let left_out = |extras: &[Column]| -> Vec<Column> {
+            extras.iter().filter(|extra| given.iter().all(|column| column.name != extra.name)).cloned().collect()
+        };
+        let columns = [&left_out(&self.added), given, &left_out(&self.partitions)].concat();
+        let mut order = Vec::new();
+        for column in &columns {
+            let is_extra = |at: &usize| !(self.added.len()..self.added.len() + own.len()).contains(at);
+            order.extend(
+                (0..row.len()).filter(is_extra).find(|at| row[*at].name == column.name).or_else(|| own_order.next()),
+            );
+        }
+        Ok((schema::of_source(&columns)?, order))
     }
 }
 
 struct Opening {
+    engine: Arc<Engine>,
     roots: Vec<PathBuf>,
+    partitions: Partitions,
     options: Options,
     given: Option<Vec<Column>>,
     /// What messages name.
@@ -69,110 +91,139 @@ struct Opening {
 }
 
 impl Opening {
-    fn view(&mut self, kind: Kind, source: Arc<dyn crate::source::Table>, format: Format) -> Result<View> {
-        self.options.rows.format = Some(format);
-        View::of_source(self.roots.clone(), kind, source, &self.options, false)
+    fn view(&self, source: Arc<Source>, format: Format) -> Result<View> {
+        View::of_source(source, &self.options.clone().format(format), Purpose::Import)
     }
 
-    fn table(mut self, listing: Listing) -> Result<ImportSource> {
-        let (kind, source) = (listing.kind, listing.open(&self.options.source)?);
-        if !source.has_rows() {
-            return Err(Error::usage("YARN logs have no rows; pipe `splitfs cat` into `splitfs import -`"))
-                .in_file(&self.name);
+    fn text_source(&self, text: Arc<Text>) -> Result<Arc<Source>> {
+        Source::new(&self.engine, self.roots.clone(), Kind::TEXT, text, self.partitions.clone(), None)
+    }
+
+    fn extras(&self, source: &Source) -> Extras {
+        let id_type = if source.properties.rows.are_numbered() { Type::Long } else { Type::String };
+        let partitions = if self.options.rows.columns.is_some() { &[] } else { source.partition_columns() };
+        Extras { added: self.options.rows.added().columns(id_type), partitions: partitions.to_vec() }
+    }
+
+    /// The columns in `--schema` that stand for the source's own.
+    fn given_own(&self, extras: &Extras) -> Option<Vec<Column>> {
+        Some(self.given.as_ref()?.iter().filter(|column| !extras.has(&column.name)).cloned().collect())
+    }
+
+    fn table(self, source: Arc<Source>) -> Result<ImportSource> {
+        if source.properties.rows == Rows::None {
+            let cause = format!("{} have no rows; pipe `splitfs cat` into `splitfs import -`", source.kind.description);
+            return Err(Error::usage(cause)).in_file(&self.name);
         }
-        let view = self.view(kind, source, Format::Tsv)?;
-        let (columns, order) = settle(self.given, view.reader().columns()).in_file(&self.name)?;
+        let (extras, view) = (self.extras(&source), self.view(source, Format::Tsv)?);
+        let row: Vec<_> = view.columns().cloned().collect();
+        let own = &row[extras.added.len()..row.len() - extras.partitions.len()];
+        let (columns, order) = extras.settle(self.given.as_deref(), own).in_file(&self.name)?;
         Ok(ImportSource { view, columns, order, json: None })
     }
 
     /// The names of text that has none: `$0`, `$1`, ...
-    fn positions(&self, text: &Text) -> Result<Vec<Column>> {
-        let positions = |count: usize| (0..count).map(|at| Column::new(format!("${at}"), Type::String)).collect();
-        match &self.given {
+    fn positions(&self, text: &Text, extras: &Extras) -> Result<Vec<Column>> {
+        match self.given_own(extras) {
             None if self.roots.is_empty() => {
                 Err(Error::usage("give --schema or --input-header, to say what its columns are")).in_file(&self.name)
             }
             None => text.positional_columns(),
-            Some(columns) => Ok(positions(columns.len())),
+            Some(columns) => Ok(text::positions(columns.len())),
         }
     }
 
-    fn delimited(mut self, text: Text) -> Result<ImportSource> {
-        let mut fields = text.columns().to_vec();
+    fn delimited(self, text: Text) -> Result<ImportSource> {
+        let untyped = self.text_source(Arc::new(text.clone()))?;
+        let (extras, mut fields) = (self.extras(&untyped), untyped.own_columns().to_vec());
         let entries = match &self.options.rows.columns {
-            Some(list) => Entry::parse_list(list, &fields, |name| text.special_column(name))?,
-            None if fields.is_empty() => Entry::all(&self.positions(&text)?),
+            Some(list) => untyped.entries(list)?,
+            None if fields.is_empty() => Entry::all(&self.positions(&text, &extras)?),
             None => Entry::all(&fields),
         };
         let own: Vec<_> = entries.iter().map(|entry| entry.column.clone()).collect();
-        let (columns, order) = settle(self.given.take(), &own).in_file(&self.name)?;
-        let width = entries.iter().map(|entry| entry.path[0] + 1).max().unwrap_or(0);
-        fields.extend((fields.len()..width).map(|at| Column::new(format!("${at}"), Type::String)));
+        let (columns, order) = extras.settle(self.given.as_deref(), &own).in_file(&self.name)?;
+        let stored = || entries.iter().filter(|entry| entry.kind == EntryKind::Stored);
+        let width = stored().map(|entry| entry.path[0] + 1).max().unwrap_or(0);
+        fields.extend(text::positions(width).into_iter().skip(fields.len()));
         // A field that is wanted once, and whole, is read as its new type. Others are converted later.
         let mut uses = vec![0; fields.len()];
-        for entry in &entries {
+        for entry in stored() {
             uses[entry.path[0]] += 1;
         }
-        for (column, Entry { path, keys, .. }) in columns.iter().zip(order.iter().map(|at| &entries[*at])) {
-            if path.len() == 1 && keys.is_none() && uses[path[0]] == 1 {
-                fields[path[0]].ty = column.ty.clone();
+        for (column, at) in columns.iter().zip(&order) {
+            if let Some(Entry { kind: EntryKind::Stored, path, keys: None, .. }) =
+                at.checked_sub(extras.added.len()).and_then(|at| entries.get(at))
+                && let [field] = path[..]
+                && uses[field] == 1
+            {
+                fields[field].ty = column.ty.clone();
             }
         }
-        let view = self.view(Kind::Text, Arc::new(text.with_columns(fields)), Format::Tsv)?;
+        let view = self.view(self.text_source(Arc::new(text.with_columns(fields)))?, Format::Tsv)?;
         Ok(ImportSource { view, columns, order, json: None })
     }
 
     fn json_lines(mut self, text: Text) -> Result<ImportSource> {
-        let source = &self.options.source;
-        let delimited = [
-            ("--delimiter", source.delimiter.is_some()),
-            ("--quote", source.quote.is_some()),
-            ("--escape", source.escape.is_some()),
-            ("--input-null", source.input_null.is_some()),
-            ("--ragged", source.ragged),
-            ("--input-header", source.input_header),
-            ("--record-delimiter", source.record_delimiter.is_some()),
-        ];
-        refuse(&delimited, "is not for JSON Lines").in_file(&self.name)?;
-        let columns = self.given.take().ok_or_else(|| Error::usage("JSON Lines needs --schema")).in_file(&self.name)?;
-        let chosen = self.options.rows.columns.take();
-        let mut keys: Vec<_> = chosen.as_ref().map_or_else(
-            || columns.clone(),
-            |list| list.split(',').map(|key| Column::new(key.trim(), Type::String)).collect(),
-        );
-        if keys.iter().map(|key| &key.name).collect::<std::collections::HashSet<_>>().len() < keys.len() {
+        refuse(&self.options, Scope::Delimited, "is not for JSON Lines").in_file(&self.name)?;
+        let (source, chosen) = (self.text_source(Arc::new(text))?, self.options.rows.columns.take());
+        let extras = self.extras(&source);
+        let given =
+            self.given_own(&extras).ok_or_else(|| Error::usage("JSON Lines needs --schema")).in_file(&self.name)?;
+        let mut keys: Vec<_> = match &chosen {
+            Some(list) => list.split(',').map(|key| Column::new(key.trim(), Type::String)).collect(),
+            None => given,
+        };
+        if keys.iter().map(|key| &key.name).collect::<HashSet<_>>().len() < keys.len() {
             return Err(Error::usage("--columns names a key of JSON Lines twice"));
         }
-        let order = schema::match_up(&columns, &keys).in_file(&self.name)?;
+        let (columns, order) = extras.settle(self.given.as_deref(), &keys).in_file(&self.name)?;
         for (column, at) in columns.iter().zip(&order) {
-            keys[*at].ty = column.ty.clone();
+            if let Some(key) = at.checked_sub(extras.added.len()).and_then(|at| keys.get_mut(at)) {
+                key.ty = column.ty.clone();
+            }
         }
-        let json = json::Format::new(&keys, chosen.is_some(), self.options.rows.bytes.take() != Some(BytesAs::Text));
-        Ok(ImportSource { view: self.view(Kind::Text, Arc::new(text), Format::Raw)?, columns, order, json: Some(json) })
+        let format = json::Format::new(&keys, chosen.is_some(), self.options.rows.bytes.take() != Some(BytesAs::Text));
+        let json = Some(JsonLines { format, added: extras.added.len() });
+        Ok(ImportSource { view: self.view(source, Format::Raw)?, columns, order, json })
+    }
+
+    fn refuse_bytes(&self) -> Result<()> {
+        self.options.rows.bytes.map_or(Ok(()), |_| Err(Error::usage("--bytes is for JSON Lines")))
     }
 }
 
 impl ImportSource {
-    pub(super) fn open(request: &Request) -> Result<Self> {
-        refuse_output_options(&request.view)?;
-        let given = request.schema.as_deref().map(schema::given).transpose()?;
-        let (options, suffix) = (request.view.clone(), request.input_format.map(InputFormat::suffix));
-        let mut opening = Opening { roots: Vec::new(), options, given, name: "standard input".into() };
-        let header = std::mem::take(&mut opening.options.rows.header);
-        let not_json = [("--bytes", opening.options.rows.bytes.is_some())];
+    pub(super) fn open(engine: &Arc<Engine>, request: &Request) -> Result<Self> {
+        refuse(&request.view, Scope::Cut, "cuts a table when it is read; import takes --part-rows and --block-size")?;
+        refuse(&request.view, Scope::Output, "is for writing text; import takes --input-format and --input-null")?;
+        let (suffix, reading) = (request.input_suffix, request.view.source.reading()?);
+        let mut opening = Opening {
+            engine: Arc::clone(engine),
+            roots: Vec::new(),
+            partitions: Partitions::default(),
+            options: request.view.clone().header(false),
+            given: request.schema.as_deref().map(schema::given).transpose()?,
+            name: "standard input".into(),
+        };
         let mut text = if request.sources.iter().any(|source| source.as_os_str() == STDIN) {
-            refuse(&[(STDIN, request.sources.len() > 1)], "must be the only source")?;
-            let suffix = suffix.ok_or_else(|| Error::usage("standard input needs --input-format"))?;
-            Text::open(&[], vec![(0, Input::stdin(suffix))], opening.options.source.text()?)?
-        } else {
-            let listing = Listing::of(&request.sources, opening.options.source.kind)?;
-            (opening.roots, opening.name) = (listing.roots.clone(), listing.roots[0].clone());
-            if listing.kind != Kind::Text {
-                refuse(&not_json, "is for JSON Lines")?;
-                refuse(&[("--input-format", suffix.is_some())], "is for text").in_file(&opening.name)?;
-                return opening.table(listing);
+            if request.sources.len() > 1 {
+                return Err(Error::usage("- must be the only source"));
             }
-            listing.open_text(&opening.options.source, suffix)?
+            let suffix = suffix.ok_or_else(|| Error::usage("standard input needs --input-format"))?;
+            Text::open(engine, &[], vec![(0, Input::stdin(engine, suffix))], reading.text)?
+        } else {
+            let listing = Listing::of(engine, &request.sources, reading.kind)?;
+            (opening.roots, opening.name) = (listing.roots.clone(), listing.roots[0].clone());
+            if listing.kind != Kind::TEXT {
+                opening.refuse_bytes()?;
+                if suffix.is_some() {
+                    return Err(Error::usage("--input-format is for text")).in_file(&opening.name);
+                }
+                return opening.table(listing.open(&reading)?);
+            }
+            opening.partitions = listing.partitions(&reading)?;
+            text::open_listing(&listing, &reading, suffix)?
         };
         let json = text.suffixes().filter(|suffix| *suffix == "jsonl").count();
         if json > 0 && json < text.suffixes().count() {
@@ -182,8 +233,10 @@ impl ImportSource {
         if json > 0 || suffix == Some("jsonl") {
             return opening.json_lines(text);
         }
-        refuse(&not_json, "is for JSON Lines")?;
-        if header && let Some(headed) = text.headed() {
+        opening.refuse_bytes()?;
+        if request.view.rows.header
+            && let Some(headed) = text.with_headers()
+        {
             text = headed?;
         }
         opening.delimited(text)
@@ -192,17 +245,23 @@ impl ImportSource {
     /// The files whose permissions guard its rows. A pipe has none.
     pub(super) fn guards(&self) -> Vec<PathBuf> {
         let mut paths: Vec<_> = self.view.files().iter().map(|file| file.path().to_owned()).collect();
-        if self.view.roots().is_empty() {
+        if self.view.source().roots.is_empty() {
             let stdin = Path::new("/proc/self/fd/0");
             paths.extend(stdin.read_link().ok().filter(|path| path.is_file()));
         } else if paths.is_empty() {
-            paths.extend_from_slice(self.view.roots());
+            paths.extend_from_slice(&self.view.source().roots);
         }
         paths
     }
 
     /// Its storage hint, if it is one Zebra table.
     pub(super) fn hint(&self) -> Option<String> {
-        self.view.source().attributes().into_iter().find_map(|(name, value)| (name == "storage").then_some(value))
+        self.view
+            .source()
+            .properties
+            .attributes
+            .iter()
+            .find(|(name, _)| *name == "storage")
+            .map(|(_, hint)| hint.clone())
     }
 }

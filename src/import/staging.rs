@@ -9,21 +9,20 @@
 //! The extra level keeps everyone out until the rename, and means that what `kill -9` leaves is never a table. The
 //! next import to the same name removes it.
 
-use std::ffi::{CString, OsStr};
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 
-use crate::engine::workers;
 use crate::error::{Context, Error, Result};
-use crate::io::file;
 use crate::io::output_file::{self, OutputFile};
+use crate::io::walk;
+use crate::sys::files;
+use crate::sys::signals::{self, Caught};
 
 const LOCK: &str = ".lock";
 const TABLE: &str = "table";
@@ -32,39 +31,15 @@ const TABLE: &str = "table";
 static STAGED: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 /// Makes the signals that end a process remove the staging directory first. Must come before any thread is started.
-pub(crate) fn clean_up_on_signals() {
-    // SAFETY: both structs are plain data, and each call writes only the one that it is given.
-    let signals = unsafe {
-        let mut signals = MaybeUninit::<libc::sigset_t>::zeroed().assume_init();
-        libc::sigemptyset(&raw mut signals);
-        for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-            let mut action = MaybeUninit::<libc::sigaction>::zeroed().assume_init();
-            libc::sigaction(signal, std::ptr::null(), &raw mut action);
-            // Under `nohup`, a hangup is to stay ignored.
-            if action.sa_sigaction != libc::SIG_IGN {
-                libc::sigaddset(&raw mut signals, signal);
-            }
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const signals, std::ptr::null_mut());
-        // Going over `ulimit -f` is then an error like any other full disk.
-        libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
-        signals
-    };
-    workers::spawn(move || {
-        let mut signal = 0;
-        // SAFETY: it writes only `signal`.
-        unsafe { libc::sigwait(&raw const signals, &raw mut signal) };
+pub(crate) fn clean_up_on_signals() -> Result<()> {
+    let clean_up = |signal: Caught| {
         let staged = STAGED.lock();
         if let Some(directory) = &*staged {
             discard(directory);
         }
-        // Dying of the signal itself is what stops a shell's loop.
-        // SAFETY: `signals` is only read.
-        unsafe {
-            libc::pthread_sigmask(libc::SIG_UNBLOCK, &raw const signals, std::ptr::null_mut());
-            libc::raise(signal);
-        }
-    });
+        signal.obey();
+    };
+    signals::catch_endings(clean_up).within(|| "cannot watch for signals")
 }
 
 fn discard(directory: &Path) {
@@ -84,7 +59,7 @@ fn discard(directory: &Path) {
 
 /// Removes what this user's killed imports to the same name have left.
 fn sweep(parent: &Path, prefix: &str, user: u32) {
-    let names = file::names(parent).unwrap_or_default();
+    let names = walk::names(parent).unwrap_or_default();
     for name in names.iter().filter(|name| name.as_bytes().starts_with(prefix.as_bytes())) {
         let directory = parent.join(name);
         // A live import takes its lock before it makes its table.
@@ -99,18 +74,12 @@ fn sweep(parent: &Path, prefix: &str, user: u32) {
 }
 
 fn rename_without_replacing(from: &Path, to: &Path) -> io::Result<()> {
-    let (old, new) = (CString::new(from.as_os_str().as_bytes())?, CString::new(to.as_os_str().as_bytes())?);
-    let here = libc::AT_FDCWD;
-    // SAFETY: both strings end in NUL.
-    if unsafe { libc::syscall(libc::SYS_renameat2, here, old.as_ptr(), here, new.as_ptr(), libc::RENAME_NOREPLACE) }
-        == 0
-    {
-        return Ok(());
-    }
-    match io::Error::last_os_error() {
-        error if error.kind() == io::ErrorKind::AlreadyExists => Err(error),
+    match files::rename_without_replacing(from, to) {
         // Network filesystems lack the flag.
-        _ => rename_if_absent(from, to, |from, to| fs::rename(from, to)),
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            rename_if_absent(from, to, |from, to| fs::rename(from, to))
+        }
+        outcome => outcome,
     }
 }
 
@@ -173,8 +142,7 @@ impl Staging {
             let directory = File::open(&this.directory)?;
             sweep(parent, &prefix, directory.metadata()?.uid());
             // An inherited access control list would admit users whom the modes do not show.
-            // SAFETY: the name ends in NUL.
-            unsafe { libc::fremovexattr(directory.as_raw_fd(), c"system.posix_acl_default".as_ptr()) };
+            files::remove_default_acl(&directory);
             // Where there are no locks, nothing is swept either.
             drop(this.lock.insert(File::create(this.directory.join(LOCK))?).lock());
             fs::create_dir(&this.root)
@@ -210,8 +178,7 @@ impl Staging {
             let mut file = tempfile::tempfile_in(&self.directory)?;
             file.write_all(b"1")?;
             // The page cache would answer for the filesystem.
-            // SAFETY: it takes no pointer.
-            unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) };
+            files::drop_cached_pages(&file);
             file.read_exact_at(&mut [0], 0)
         };
         if reads_back().is_ok() { self.directory.clone() } else { std::env::temp_dir() }

@@ -4,14 +4,13 @@
 //! then errs on the side of keeping people out.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::CString;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Context, Result, ensure};
 use crate::io::file::Ownership;
+use crate::sys::files::has_acl;
 use crate::sys::mounts;
 
 /// The users who may do something: an owner, the members of a group, and everyone else.
@@ -54,15 +53,6 @@ impl Readers {
     }
 }
 
-/// An access control list can shut out users whom the mode admits.
-fn has_acl(path: &Path) -> bool {
-    let Ok(path) = CString::new(path.as_os_str().as_bytes()) else { return true };
-    // SAFETY: both strings end in NUL, and a null buffer of size 0 only asks for the length.
-    let has =
-        |name: &std::ffi::CStr| unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), std::ptr::null_mut(), 0) } > 0;
-    has(c"system.posix_acl_access")
-}
-
 const READ: u32 = 4;
 const SEARCH: u32 = 1;
 /// The kernel's own limit.
@@ -102,7 +92,7 @@ impl Requirements {
         let metadata = fs::metadata(path).in_file(path)?;
         let Ownership { uid, gid, mode, .. } = Ownership::of(&metadata);
         if self.devices.insert(metadata.dev())
-            && let Some(uid) = mounts::sole_user(path, metadata.dev(), mounts::user())
+            && let Some(uid) = mounts::sole_user(path, metadata.dev())
         {
             self.all.push(Readers { uid, gid, owner: true, group: false, others: false });
         }

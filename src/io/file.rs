@@ -3,31 +3,25 @@
 //! Files are never mapped, because a mapped file that shrinks kills the process. Only a few are open at a time,
 //! whatever the size of the table.
 
-use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, Metadata};
+use std::ffi::OsStr;
+use std::fs::{self, Metadata};
 use std::hash::{Hash, Hasher};
 use std::io;
-use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use lru::LruCache;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Buffer, stats};
+use crate::engine::{Buffer, Engine, OpenFile, SourceId, while_reading};
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::limits;
-use crate::sys::mounts;
-
-const OPEN_FILES: NonZeroUsize = NonZeroUsize::new(128).unwrap();
-
-static OPEN: LazyLock<Mutex<LruCache<u64, Arc<File>>>> = LazyLock::new(|| Mutex::new(LruCache::new(OPEN_FILES)));
+use crate::sys::mounts::Filesystem;
 
 /// A number that nothing else in this process has.
 pub(crate) fn unique_id() -> u64 {
@@ -72,15 +66,15 @@ struct Identity {
 }
 
 /// Asking a network mount takes a round trip, so the answer for the last device is kept for a moment.
-fn keeps_inode_numbers(path: &Path, device: u64) -> bool {
-    static LAST: Mutex<Option<(u64, Instant, bool)>> = Mutex::new(None);
+fn filesystem_of(path: &Path, device: u64) -> Filesystem {
+    static LAST: Mutex<Option<(u64, Instant, Filesystem)>> = Mutex::new(None);
     if let Some((last, when, answer)) = *LAST.lock()
         && last == device
         && when.elapsed() < Duration::from_secs(1)
     {
         return answer;
     }
-    let answer = mounts::keeps_inode_numbers(path, device);
+    let answer = Filesystem::of(path, device);
     *LAST.lock() = Some((device, Instant::now(), answer));
     answer
 }
@@ -121,24 +115,26 @@ impl Ownership {
     }
 }
 
-#[derive(Debug)]
 pub(crate) struct SourceFile {
-    id: u64,
-    path: PathBuf,
+    pub(crate) engine: Arc<Engine>,
+    id: SourceId,
+    path: Box<Path>,
     identity: Identity,
     pub(crate) ownership: Ownership,
+    /// Whether it is on a network filesystem, whose server may never answer.
+    pub(crate) may_stall: bool,
 }
 
 impl SourceFile {
     /// Notes the file's identity. It is not opened until it is read.
-    pub(crate) fn stat(path: PathBuf) -> Result<Arc<Self>> {
+    pub(crate) fn stat(engine: &Arc<Engine>, path: PathBuf) -> Result<Arc<Self>> {
         let metadata = fs::metadata(&path).in_file(&path)?;
-        Self::new(path, &metadata)
+        Self::new(engine, path, &metadata)
     }
 
     /// Like [`stat`](Self::stat), for a file that a saved plan describes.
-    pub(crate) fn stat_as_planned(path: PathBuf, stamp: Stamp) -> Result<Arc<Self>> {
-        let file = Self::stat(path)?;
+    pub(crate) fn stat_as_planned(engine: &Arc<Engine>, path: PathBuf, stamp: Stamp) -> Result<Arc<Self>> {
+        let file = Self::stat(engine, path)?;
         if file.stamp() != stamp {
             let cause = "the file has changed since the plan was made; run `splitfs splits --json` again";
             return Err(Error::new(ErrorKind::Changed, cause)).in_file(&file.path);
@@ -146,17 +142,25 @@ impl SourceFile {
         Ok(file)
     }
 
-    pub(crate) fn new(path: PathBuf, metadata: &Metadata) -> Result<Arc<Self>> {
+    pub(crate) fn new(engine: &Arc<Engine>, path: PathBuf, metadata: &Metadata) -> Result<Arc<Self>> {
         ensure!(metadata.is_file(), "{}: not a regular file, so it cannot be cut or read twice", path.display());
+        let filesystem = filesystem_of(&path, metadata.dev());
         Ok(Arc::new(Self {
-            id: unique_id(),
-            identity: Identity::of(metadata, keeps_inode_numbers(&path, metadata.dev())),
-            path,
+            engine: Arc::clone(engine),
+            id: SourceId { device: metadata.dev(), file: unique_id() },
+            identity: Identity::of(metadata, filesystem.keeps_inode_numbers),
+            path: path.into(),
             ownership: Ownership::of(metadata),
+            may_stall: filesystem.may_stall,
         }))
     }
 
     pub(crate) fn id(&self) -> u64 {
+        self.id.file
+    }
+
+    /// How the scheduler knows it.
+    pub(crate) fn source_id(&self) -> SourceId {
         self.id
     }
 
@@ -179,7 +183,7 @@ impl SourceFile {
 
     /// Fails unless the path still leads to the same, unchanged file.
     pub(crate) fn check(&self) -> Result<()> {
-        self.compare(fs::metadata(&self.path)).in_file(&self.path)
+        self.compare(while_reading(self.id, || fs::metadata(&self.path))).in_file(&self.path)
     }
 
     fn compare(&self, metadata: io::Result<Metadata>) -> Result<()> {
@@ -189,15 +193,13 @@ impl SourceFile {
         Err(Error::new(ErrorKind::Changed, "the file has changed since it was opened"))
     }
 
-    fn handle(&self) -> Result<Arc<File>> {
-        if let Some(file) = OPEN.lock().get(&self.id) {
-            return Ok(Arc::clone(file));
+    fn handle(&self) -> Result<Arc<dyn OpenFile>> {
+        if let Some(file) = self.engine.open_files.find(self.id()) {
+            return Ok(file);
         }
         self.identity.settle();
-        // Without O_NONBLOCK, a FIFO put in the file's place would hang the open.
-        let file = Arc::new(File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.path).map_err(gone)?);
-        stats::FILES_OPENED.add(1);
-        OPEN.lock().put(self.id, Arc::clone(&file));
+        let file = while_reading(self.id, || self.engine.open_files.open(self.id(), &self.path)).map_err(gone)?;
+        self.engine.stats.files_opened.add(1);
         Ok(file)
     }
 
@@ -210,18 +212,18 @@ impl SourceFile {
     pub(crate) fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         self.try_read_at(offset, out).or_else(|_| {
             // The descriptor may be what has gone stale, as when the file's filesystem is mounted again.
-            OPEN.lock().pop(&self.id);
+            self.engine.open_files.close(self.id());
             self.try_read_at(offset, out)
         })
     }
 
     fn try_read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         let file = self.handle()?;
-        let outcome = file.read_exact_at(out, offset);
         // A write updates the times before the bytes, so a check after reading vouches for what was read.
-        self.compare(file.metadata())?;
-        stats::READS.add(1);
-        stats::BYTES_READ.add(out.len());
+        let (outcome, metadata) = while_reading(self.id, || (file.read_exact_at(out, offset), file.metadata()));
+        self.compare(metadata)?;
+        self.engine.stats.reads.add(1);
+        self.engine.stats.bytes_read.add(out.len());
         Ok(outcome?)
     }
 
@@ -242,7 +244,7 @@ impl SourceFile {
 
 impl Drop for SourceFile {
     fn drop(&mut self) {
-        OPEN.lock().pop(&self.id);
+        self.engine.open_files.close(self.id());
     }
 }
 
@@ -260,84 +262,4 @@ pub(crate) fn absolute(path: &Path) -> Result<PathBuf> {
     let climbs = path.components().any(|part| part == Component::ParentDir);
     let whole = if climbs { fs::canonicalize(path) } else { std::path::absolute(path) };
     Ok(whole.in_file(path)?.components().collect())
-}
-
-/// The names in a directory, in no order.
-pub(crate) fn names(directory: &Path) -> Result<Vec<OsString>> {
-    let entries = fs::read_dir(directory).in_file(directory)?;
-    entries.map(|entry| Ok(entry.in_file(directory)?.file_name())).collect()
-}
-
-/// What is at or below a path, sorted by the bytes of the paths.
-#[derive(Default)]
-pub(crate) struct Walk {
-    pub(crate) files: Vec<Arc<SourceFile>>,
-    /// Files and directories whose names start with `.` or `_`. Like Hadoop, it skips these.
-    pub(crate) hidden: Vec<PathBuf>,
-}
-
-/// `visit` sees the names in each directory, and may refuse it.
-pub(crate) fn walk(root: &Path, visit: impl Fn(&Path, &[OsString]) -> Result<()>) -> Result<Walk> {
-    let mut found = Walk::default();
-    let mut pending = vec![(root.to_owned(), Vec::new())];
-    while let Some((path, mut parents)) = pending.pop() {
-        let metadata = fs::metadata(&path).in_file(&path)?;
-        if !metadata.is_dir() {
-            found.files.push(SourceFile::new(path, &metadata)?);
-            continue;
-        }
-        let inode = (metadata.dev(), metadata.ino());
-        ensure!(!parents.contains(&inode), "{}: a symbolic link leads back to a directory above it", path.display());
-        parents.push(inode);
-        let names = names(&path)?;
-        visit(&path, &names)?;
-        for name in names {
-            match name.as_bytes().first() {
-                Some(b'.' | b'_') => found.hidden.push(path.join(name)),
-                _ => pending.push((path.join(name), parents.clone())),
-            }
-        }
-    }
-    found.files.sort_by(|a, b| a.path.as_os_str().as_bytes().cmp(b.path.as_os_str().as_bytes()));
-    found.hidden.sort();
-    Ok(found)
-}
-
-/// Whether a name is one that a job, a table format or a desktop leaves beside data, and so holds no rows.
-pub(crate) fn is_marker(path: &Path) -> bool {
-    const NAMES: [&str; 12] = [
-        "_SUCCESS",
-        "_logs",
-        "_metadata",
-        "_common_metadata",
-        "_spark_metadata",
-        "_delta_log",
-        "_orc_acid_version",
-        ".pig_schema",
-        ".pig_header",
-        ".DS_Store",
-        ".git",
-        ".gitignore",
-    ];
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_note = ["_started_", "_committed_", "._"].iter().any(|start| name.starts_with(start));
-    NAMES.contains(&&*name) || is_note || name.ends_with(".crc")
-}
-
-/// The first file at or below `hidden` that is neither empty nor a marker. Links to directories are not followed.
-pub(crate) fn first_hidden_data(hidden: &[PathBuf]) -> Option<PathBuf> {
-    let mut pending: Vec<PathBuf> = hidden.iter().rev().cloned().collect();
-    while let Some(path) = pending.pop() {
-        if is_marker(&path) {
-            continue;
-        }
-        if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {
-            let Ok(mut names) = names(&path) else { return Some(path) };
-            names.sort();
-            pending.extend(names.iter().rev().map(|name| path.join(name)));
-        } else if path.metadata().is_ok_and(|metadata| metadata.len() > 0) {
-            return Some(path);
-        }
-    }
-    None
 }

@@ -4,3 +4,4 @@ pub(crate) mod access;
 pub(crate) mod file;
 pub(crate) mod output_file;
 pub(crate) mod store;
+pub(crate) mod walk;

@@ -2,19 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, IntoRawFd};
 use std::path::{Path, PathBuf};
+
+use crate::sys::files::{close, start_writeback};
 
 pub(crate) struct OutputFile {
     path: PathBuf,
     /// `None` if it is opened again for each write, to spare a descriptor. That takes a filesystem that can append.
     held: Option<File>,
-}
-
-/// A network filesystem may report only now that it could not store the file.
-fn close(file: File) -> io::Result<()> {
-    // SAFETY: the descriptor has no other owner.
-    if unsafe { libc::close(file.into_raw_fd()) } == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 impl OutputFile {
@@ -43,8 +38,7 @@ fn write_out(file: &mut File, bytes: &[u8]) -> io::Result<()> {
     file.write_all(bytes)?;
     if bytes.len() >= 64 << 10 {
         // Sets the disk to work now, so that the final sync has little left to wait for.
-        // SAFETY: it takes no pointer.
-        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+        start_writeback(file);
     }
     Ok(())
 }

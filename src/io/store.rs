@@ -69,7 +69,7 @@ impl Store {
             File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(self.path(key)).ok()?;
         let metadata = file.metadata().ok()?;
         // Whoever can write an entry decides which rows a reader gets.
-        let private = metadata.uid() == crate::sys::mounts::user() && metadata.mode() & 0o022 == 0;
+        let private = metadata.uid() == crate::sys::users::current() && metadata.mode() & 0o022 == 0;
         if !private || !metadata.is_file() || metadata.len() > self.capacity {
             return None;
         }

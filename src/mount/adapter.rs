@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use fuser::{
@@ -11,9 +12,10 @@ use fuser::{
 };
 
 use super::attributes::PREFIX;
-use super::tree::{Inode, Stat, Tree, What};
+use super::inode::{Inode, What};
+use super::tree::{Stat, Tree};
 use super::waiting::Waiting;
-use crate::engine::workers::guarded;
+use crate::engine::{Needs, Priority, guarded};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The size that tools are advised to read in.
@@ -23,9 +25,27 @@ const BLOCK: u32 = 4096;
 const BACKGROUND_READS: u16 = 256;
 
 pub(super) struct Adapter {
-    pub(super) tree: Arc<Tree>,
-    pub(super) notifier: Arc<OnceLock<Notifier>>,
-    pub(super) waiting: Waiting,
+    tree: Arc<Tree>,
+    shedder: Arc<Shedder>,
+    waiting: Waiting,
+}
+
+impl Adapter {
+    /// `notifier` is set once the mount has been made.
+    pub(super) fn new(tree: &Arc<Tree>, notifier: &Arc<OnceLock<Notifier>>) -> Self {
+        let shedder =
+            Shedder { tree: Arc::clone(tree), notifier: Arc::clone(notifier), is_due: AtomicBool::new(false) };
+        Self { tree: Arc::clone(tree), shedder: Arc::new(shedder), waiting: Waiting::default() }
+    }
+}
+
+/// After a panic, the dropped reply is EIO.
+fn survive(request: impl FnOnce()) {
+    let outcome = guarded(|| {
+        request();
+        Ok(())
+    });
+    outcome.unwrap_or_else(|error| log::error!("{error}"));
 }
 
 fn errno(error: &Error) -> Errno {
@@ -65,17 +85,37 @@ fn send_entry(reply: ReplyEntry, stat: &Stat) {
     reply.entry(&stat.valid_for, &attr(stat), Generation(0));
 }
 
-/// The kernel forgets a directory only when memory is short, and each view has a plan. So it is asked to.
-fn shed_views(tree: &Tree, notifier: &Notifier) {
-    const KEPT: usize = 64;
-    // Pruning spares whatever is in use, but only Linux 6.18 has it, and it spares a view whose files are cached.
-    // Invalidating breaks `getcwd` in a process that works in the view, so it is the last resort.
-    let inodes: Vec<_> = tree.surplus_views(KEPT).iter().map(|(inode, ..)| INodeNo(*inode)).collect();
-    if !inodes.is_empty() {
-        notifier.prune(&inodes).ok();
+/// The kernel forgets a directory only when memory is short, and each view holds some. So it is asked to.
+struct Shedder {
+    tree: Arc<Tree>,
+    notifier: Arc<OnceLock<Notifier>>,
+    is_due: AtomicBool,
+}
+
+impl Shedder {
+    /// The kernel may answer only once other lookups have ended, so this has one task at most, which may wait.
+    fn schedule(self: &Arc<Self>) {
+        if !self.is_due.swap(true, Relaxed) {
+            let this = Arc::clone(self);
+            self.tree.engine.waiters.spawn(Priority::Lookup, Needs::default(), move || {
+                this.shed();
+                this.is_due.store(false, Relaxed);
+            });
+        }
     }
-    for (_, parent, name) in tree.surplus_views(16 * KEPT) {
-        notifier.inval_entry(INodeNo(parent), &name).ok();
+
+    fn shed(&self) {
+        const KEPT: usize = 64;
+        let Some(notifier) = self.notifier.get() else { return };
+        // Pruning spares whatever is in use, but only Linux 6.18 has it, and it spares a view whose files are cached.
+        // Invalidating breaks `getcwd` in a process that works in the view, so it is the last resort.
+        let inodes: Vec<_> = self.tree.surplus_views(KEPT).iter().map(|(inode, _)| INodeNo(inode.number())).collect();
+        if !inodes.is_empty() {
+            notifier.prune(&inodes).ok();
+        }
+        for (_, link) in self.tree.surplus_views(16 * KEPT) {
+            notifier.inval_entry(INodeNo(Inode::of(link.parent, What::Directory).number()), &link.name).ok();
+        }
     }
 }
 
@@ -102,30 +142,28 @@ impl Filesystem for Adapter {
     }
 
     fn lookup(&self, request: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        match guarded(|| self.tree.lookup_quickly(inode(parent), name)) {
-            Ok(Some(Some(stat))) => return send_entry(reply, &stat),
-            Ok(Some(None)) => return reply.error(Errno::ENOENT),
-            Err(error) => return reply.error(errno(&error)),
-            Ok(None) => {}
-        }
-        let (tree, same_tree, name) = (Arc::clone(&self.tree), Arc::clone(&self.tree), name.to_owned());
-        let notifier = Arc::clone(&self.notifier);
-        let finish = move |outcome: Result<Stat>, reply: Option<ReplyEntry>| match (outcome, reply) {
-            (Ok(stat), Some(reply)) => {
+        let shedder = Arc::clone(&self.shedder);
+        let finish = move |outcome: Result<Option<Stat>>, reply: Option<ReplyEntry>| match (outcome, reply) {
+            (Ok(Some(stat)), Some(reply)) => {
                 send_entry(reply, &stat);
-                if let Some(notifier) = notifier.get().filter(|_| stat.inode.what == What::Directory) {
-                    shed_views(&same_tree, notifier);
+                if stat.inode.what == What::Directory {
+                    shedder.schedule();
                 }
             }
-            (Ok(stat), None) => same_tree.forget(stat.inode, 1),
-            (Err(error), reply) => {
+            (Ok(Some(stat)), None) => shedder.tree.forget(stat.inode, 1),
+            (Ok(None), Some(reply)) => reply.error(Errno::ENOENT),
+            (Err(error), Some(reply)) => {
                 log::warn!("{error}");
-                if let Some(reply) = reply {
-                    reply.error(if error.kind() == ErrorKind::Usage { Errno::EINVAL } else { errno(&error) });
-                }
+                reply.error(match error.kind() {
+                    ErrorKind::Usage => Errno::EINVAL,
+                    ErrorKind::Io(io::ErrorKind::OutOfMemory) => Errno::ENOMEM,
+                    _ => errno(&error),
+                });
             }
+            (_, None) => {}
         };
-        self.waiting.answer(request, reply, ReplyEntry::error, move || tree.lookup(inode(parent), &name), finish);
+        let answer = self.waiting.answer(request, reply, ReplyEntry::error, finish);
+        survive(|| self.tree.lookup(inode(parent), name, answer));
     }
 
     fn forget(&self, _: &Request, number: INodeNo, lookups: u64) {
@@ -139,14 +177,21 @@ impl Filesystem for Adapter {
         }
     }
 
-    fn open(&self, _: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
-        match guarded(|| self.tree.open(inode(number))) {
-            Ok(file) => reply.opened(FileHandle(file), FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH),
-            Err(error) => {
+    fn open(&self, request: &Request, number: INodeNo, _: OpenFlags, _: bool, reply: ReplyOpen) {
+        let tree = Arc::clone(&self.tree);
+        let finish = move |outcome: Result<u64>, reply: Option<ReplyOpen>| match (outcome, reply) {
+            (Ok(file), Some(reply)) => {
+                reply.opened(FileHandle(file), FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH);
+            }
+            (Ok(file), None) => tree.close(file),
+            (Err(error), Some(reply)) => {
                 log::info!("{error}");
                 reply.error(errno(&error));
             }
-        }
+            (Err(_), None) => {}
+        };
+        let answer = self.waiting.answer(request, reply, ReplyOpen::error, finish);
+        survive(|| self.tree.open(inode(number), answer));
     }
 
     fn read(
@@ -160,15 +205,12 @@ impl Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        // After a panic, the dropped reply is EIO.
-        let outcome = guarded(|| {
+        survive(|| {
             self.tree.read(file.0, offset, size as usize, move |outcome| match outcome {
                 Ok(slices) => reply.data_vectored(slices),
                 Err(error) => reply.error(errno(&error)),
             });
-            Ok(())
         });
-        outcome.unwrap_or_else(|error| log::error!("{error}"));
     }
 
     fn release(
@@ -208,7 +250,6 @@ impl Filesystem for Adapter {
         let Some(name) = name.to_str().and_then(|name| name.strip_prefix(PREFIX)).map(str::to_owned) else {
             return reply.error(Errno::ENODATA);
         };
-        let tree = Arc::clone(&self.tree);
         let finish = move |outcome: Result<Option<String>>, reply: Option<ReplyXattr>| match (outcome, reply) {
             (Ok(Some(value)), Some(reply)) => send_xattr(reply, size, value.as_bytes()),
             (Ok(None), Some(reply)) => reply.error(Errno::ENODATA),
@@ -218,7 +259,8 @@ impl Filesystem for Adapter {
             }
             (_, None) => {}
         };
-        self.waiting.answer(request, reply, ReplyXattr::error, move || tree.attribute(inode(number), &name), finish);
+        let answer = self.waiting.answer(request, reply, ReplyXattr::error, finish);
+        survive(|| self.tree.attribute(inode(number), name, answer));
     }
 
     fn listxattr(&self, _: &Request, number: INodeNo, size: u32, reply: ReplyXattr) {

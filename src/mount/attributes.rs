@@ -1,7 +1,8 @@
 //! Extended attributes. Listing them costs nothing; a value is found only when it is asked for.
 
-use crate::engine::{self, stats};
+use crate::cache::CachedView;
 use crate::error::{Printable, Result};
+use crate::source::Rows;
 use crate::value::schema_text;
 use crate::view::View;
 
@@ -14,7 +15,9 @@ const NUMBER_BYTES: usize = 20;
 
 pub(super) struct Attribute<'a> {
     /// Without the prefix.
-    name: &'static str,
+    pub(super) name: &'static str,
+    /// Whether finding its value may take a read.
+    pub(super) reads_source: bool,
     /// The most that the value's length can be.
     len: usize,
     value: Box<dyn FnOnce() -> Result<String> + 'a>,
@@ -22,11 +25,11 @@ pub(super) struct Attribute<'a> {
 
 impl<'a> Attribute<'a> {
     fn ready((name, value): (&'static str, String)) -> Self {
-        Self { name, len: Printable(&value).to_string().len(), value: Box::new(|| Ok(value)) }
+        Self { name, reads_source: false, len: Printable(&value).to_string().len(), value: Box::new(|| Ok(value)) }
     }
 
     fn text(name: &'static str, len: usize, value: impl FnOnce() -> Result<String> + 'a) -> Self {
-        Self { name, len, value: Box::new(value) }
+        Self { name, reads_source: true, len, value: Box::new(value) }
     }
 
     fn number(name: &'static str, value: impl FnOnce() -> Result<u64> + 'a) -> Self {
@@ -53,21 +56,23 @@ pub(super) fn listed(mut attributes: Vec<Attribute<'_>>) -> Vec<&'static str> {
     names
 }
 
-pub(super) fn of_directory(view: &View) -> Vec<Attribute<'_>> {
-    let (source, mut stats) = (view.source(), stats::snapshot());
-    stats["memory_in_use"] = engine::in_use().into();
-    stats["memory_budget"] = engine::budget().total.into();
-    let roots: Vec<_> = view.roots().iter().map(|root| root.to_string_lossy()).collect();
+pub(super) fn of_directory(cached: &CachedView) -> Vec<Attribute<'_>> {
+    let (view, source) = (&cached.view, cached.view.source());
+    let mut stats = source.engine.stats.snapshot();
+    stats["memory_in_use"] = cached.memory_in_use().into();
+    stats["memory_budget"] = source.engine.budget.total.into();
+    let roots: Vec<_> = source.roots.iter().map(|root| root.to_string_lossy()).collect();
     let known = [
         ("source", roots.join(",")),
-        ("kind", source.kind().to_owned()),
-        ("schema", schema_text(source.columns())),
+        ("kind", source.kind.name.to_owned()),
+        ("schema", schema_text(&source.columns)),
         ("splits", view.split_count().to_string()),
         ("pid", std::process::id().to_string()),
         ("stats", stats.to_string()),
     ];
-    let mut attributes: Vec<_> = known.into_iter().chain(source.attributes()).map(Attribute::ready).collect();
-    if source.numbers_rows() {
+    let mut attributes: Vec<_> =
+        known.into_iter().chain(source.properties.attributes.clone()).map(Attribute::ready).collect();
+    if source.properties.rows.are_numbered() {
         attributes.push(Attribute::number("rows", || view.planned_rows()));
     }
     attributes
@@ -81,11 +86,11 @@ pub(super) fn of_split(view: &View, number: usize) -> Vec<Attribute<'_>> {
         ("format", view.format().name().to_owned()),
         ("columns", view.columns().map(|column| &*column.name).collect::<Vec<_>>().join(",")),
     ];
-    let mut attributes: Vec<_> =
-        known.into_iter().chain(source.split_attributes(split)).map(Attribute::ready).collect();
+    let own = source.table.label(&split).map(|label| label.attributes).unwrap_or_default();
+    let mut attributes: Vec<_> = known.into_iter().chain(own).map(Attribute::ready).collect();
     if let Some(first) = split.segments.first() {
-        let locate = move || source.locate(first);
-        let files = view.reader().files(split);
+        let locate = move || source.table.locate(&view.split(number).segments[0]);
+        let files = view.scanner().files(&first.clone().into());
         let path_len = files.first().map_or(0, |file| Printable(file.path().display()).to_string().len());
         let tag = move || Ok(String::from_utf8_lossy(&locate()?.tag(number)).into_owned());
         attributes.extend([
@@ -95,11 +100,11 @@ pub(super) fn of_split(view: &View, number: usize) -> Vec<Attribute<'_>> {
             Attribute::text("tag", path_len + 3 * NUMBER_BYTES, tag),
         ]);
     }
-    if source.numbers_rows() {
+    if source.properties.rows.are_numbered() {
         let first_row = move || Ok(view.count(number)?.and_then(|counted| counted.first_row).unwrap_or(0));
         attributes.push(Attribute::number("first_row", first_row));
     }
-    if source.has_rows() {
+    if source.properties.rows != Rows::None {
         attributes.push(Attribute::number("rows", move || Ok(view.row_count(number)?.unwrap_or(0))));
     }
     attributes

@@ -1,9 +1,7 @@
 //! The life of a mount: going into the background, mounting, signals and the end.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, PipeWriter, Read, Write};
-use std::mem::MaybeUninit;
-use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -13,11 +11,12 @@ use parking_lot::Mutex;
 use super::adapter::Adapter;
 use super::mountpoint::{self, SUBTYPE};
 use super::tree::Tree;
-use super::waiting::Waiting;
 use crate::cache::CachedView;
-use crate::engine::{self, workers};
-use crate::error::{Context, Printable, Result};
+use crate::error::{Context, Error, Printable, Result};
+use crate::sys::memory;
 use crate::sys::mounts::Mounted;
+use crate::sys::process::{self, Ending};
+use crate::sys::signals::{self, Caught};
 
 /// Fewer, larger reads are a sixth cheaper than the kernel's default of 128 KiB. Only root may ask for them.
 const READ_AHEAD_KIB: &str = "1024";
@@ -25,49 +24,31 @@ const READ_AHEAD_KIB: &str = "1024";
 /// The daemon's way to tell its caller that the mount is usable.
 pub(crate) struct Caller(PipeWriter);
 
-/// Forks. The parent never returns: it exits when the child says that it is ready, or as the child does if that
+/// Forks. The parent exits when the child says that it is ready, or as the child does if that
 /// ends first. Until then the child shares the terminal, so its errors reach the user and Ctrl-C reaches it.
 ///
-/// No thread may have been started yet, and no file opened but `kept`.
-pub(crate) fn detach(kept: Option<&File>) -> Result<Caller> {
+/// No thread may have been started yet.
+pub(crate) fn detach() -> Result<Caller> {
     // A descriptor inherited from the caller, such as a pipe that it waits on, must not live as long as the mount.
-    let kept = kept.map_or(2, |file| file.as_raw_fd().max(2));
-    for (first, last) in [(3, kept - 1), (kept + 1, libc::c_int::MAX)] {
-        // SAFETY: nothing in this process owns any of these descriptors. An empty range is refused.
-        unsafe { libc::syscall(libc::SYS_close_range, first, last, 0) };
-    }
+    process::close_inherited_descriptors().within(|| "cannot start the daemon")?;
     let (mut from_child, to_parent) = io::pipe()?;
-    // SAFETY: the process has one thread, so the child can do anything that the parent could.
-    let child = match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()).within(|| "cannot start the daemon"),
-        0 => return Ok(Caller(to_parent)),
-        child => child,
-    };
+    let Some(child) = process::fork().within(|| "cannot start the daemon")? else { return Ok(Caller(to_parent)) };
     drop(to_parent);
     if from_child.read_exact(&mut [0]).is_ok() {
         std::process::exit(0);
     }
-    let mut status = 0;
-    // SAFETY: `status` is a valid place for the result.
-    unsafe { libc::waitpid(child, &raw mut status, 0) };
-    if libc::WIFSIGNALED(status) {
-        log::error!("the daemon was killed by signal {} before the mount was ready", libc::WTERMSIG(status));
+    match child.wait()? {
+        Ending::Exited(status) => std::process::exit(status.max(1)),
+        Ending::Killed { signal } => {
+            Err(Error::data(format_args!("the daemon was killed by signal {signal} before the mount was ready")))
+        }
     }
-    std::process::exit(if libc::WIFEXITED(status) { libc::WEXITSTATUS(status).max(1) } else { 1 })
 }
 
 impl Caller {
-    /// Lets go of the terminal, the standard streams and the working directory, and then of the caller.
+    /// Lets go of the terminal, and then of the caller.
     pub(crate) fn release(mut self) -> Result<()> {
-        let null = File::options().read(true).write(true).open("/dev/null").within(|| "/dev/null")?;
-        std::env::set_current_dir("/")?;
-        // SAFETY: these take no pointers, and replacing the standard descriptors leaves them open.
-        unsafe {
-            libc::setsid();
-            for stream in 0..3 {
-                libc::dup2(null.as_raw_fd(), stream);
-            }
-        }
+        process::leave_session().within(|| "cannot go into the background")?;
         Ok(self.0.write_all(&[1])?)
     }
 }
@@ -95,32 +76,19 @@ pub(crate) struct Mount {
 impl Mount {
     /// Checks the mount point, and takes over the signals that end a mount. No thread may have been started yet.
     pub(crate) fn prepare(mountpoint: &Path, sources: &[PathBuf]) -> Result<Self> {
-        let mut signals = MaybeUninit::<libc::sigset_t>::uninit();
-        // SAFETY: `sigemptyset` initialises the set before the others read it.
-        let signals = unsafe {
-            libc::sigemptyset(signals.as_mut_ptr());
-            for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-                libc::sigaddset(signals.as_mut_ptr(), signal);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, signals.as_ptr(), std::ptr::null_mut());
-            signals.assume_init()
-        };
+        let mountpoint = mountpoint::check(mountpoint, sources)?;
         let unmounter = Arc::new(Mutex::new(None::<Unmounter>));
         let shared = Arc::clone(&unmounter);
-        workers::spawn(move || {
-            loop {
-                let mut signal = 0;
-                // SAFETY: both pointers are to live values.
-                unsafe { libc::sigwait(&raw const signals, &raw mut signal) };
-                // Open files stay readable after the first signal. A second does not wait for them.
-                let Some(mut unmounter) = shared.lock().take().filter(Unmounter::is_still_mounted) else {
-                    std::process::exit(128 + signal)
-                };
-                log::info!("unmounting on signal {signal}");
-                unmounter.session.unmount().unwrap_or_else(|error| log::error!("cannot unmount: {error}"));
-            }
-        });
-        Ok(Self { mountpoint: mountpoint::check(mountpoint, sources)?, unmounter })
+        let end = move |signal: Caught| {
+            // Open files stay readable after the first signal. A second does not wait for them.
+            let Some(mut unmounter) = shared.lock().take().filter(Unmounter::is_still_mounted) else {
+                std::process::exit(128 + signal.number())
+            };
+            log::info!("unmounting on signal {}", signal.number());
+            unmounter.session.unmount().unwrap_or_else(|error| log::error!("cannot unmount: {error}"));
+        };
+        signals::catch_endings(end).within(|| "cannot watch for signals")?;
+        Ok(Self { mountpoint, unmounter })
     }
 
     /// Mounts `root`, calls `ready`, and serves until it is unmounted.
@@ -130,7 +98,7 @@ impl Mount {
         allow_other: bool,
         ready: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
-        let name = Printable(root.view.roots()[0].display()).to_string();
+        let name = Printable(root.view.source().roots[0].display()).to_string();
         let mut config = Config::default();
         config.mount_options =
             vec![MountOption::RO, MountOption::FSName(name), MountOption::Subtype(SUBTYPE.to_owned())];
@@ -140,11 +108,12 @@ impl Mount {
             config.mount_options.push(MountOption::DefaultPermissions);
             config.acl = SessionACL::All;
         }
-        // These threads copy text to the kernel, and read raw text from the source, which may be slow.
-        config.n_threads = Some(engine::budget().threads.clamp(3, 16));
+        // These threads only copy bytes to the kernel. Each has a buffer of 16 MiB, which `ulimit -v` counts.
+        let most = if memory::address_space_limit().is_some() { 2 } else { 16 };
+        config.n_threads = Some(root.view.engine().budget.threads.clamp(2, most));
 
-        let (tree, notifier) = (Arc::new(Tree::new(root, allow_other)?), Arc::new(OnceLock::new()));
-        let adapter = Adapter { tree: Arc::clone(&tree), notifier: Arc::clone(&notifier), waiting: Waiting::default() };
+        let (tree, notifier) = (Tree::new(root, allow_other)?, Arc::new(OnceLock::new()));
+        let adapter = Adapter::new(&tree, &notifier);
         let mut unmounter = self.unmounter.lock();
         let mut session = Session::new(adapter, &self.mountpoint, &config)
             .map_err(|error| mountpoint::explain(&self.mountpoint, &error))?;

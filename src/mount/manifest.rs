@@ -17,7 +17,7 @@ pub(super) struct Manifest {
 fn lines(view: &View, groups: Range<usize>) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     for split in groups.start * GROUP..(groups.end * GROUP).min(view.split_count()) {
-        view.write_plan_line(split, view.source().numbers_rows(), &mut text)?;
+        view.write_plan_line(split, view.source().properties.rows.are_numbered(), &mut text)?;
     }
     Ok(text)
 }

@@ -5,10 +5,10 @@
 mod adapter;
 mod attributes;
 mod daemon;
+mod directories;
+mod inode;
 mod manifest;
 mod mountpoint;
-#[cfg(test)]
-mod tests;
 mod tree;
 mod waiting;
 

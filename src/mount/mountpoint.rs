@@ -1,18 +1,17 @@
 //! Checking a mount point, and unmounting. Nothing here waits on a daemon that may be dead or stuck.
 
-use std::ffi::{CString, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::engine::workers;
 use crate::error::{Context, Error, Result, ensure};
-use crate::sys::mounts::Mounted;
+use crate::sys::files;
+use crate::sys::mounts::{self, Mounted};
+use crate::sys::process::{self, Watched};
 
 pub(super) const SUBTYPE: &str = "splitfs";
 const INSTALL_FUSE: &str = "install the fuse3 package (on Debian: apt-get install fuse3)";
@@ -35,21 +34,14 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     fs::canonicalize(path)
 }
 
-/// The daemon's process id, or why it cannot be had.
-fn daemon_of(mountpoint: &Path) -> io::Result<libc::pid_t> {
-    let (path, (sender, receiver)) = (CString::new(mountpoint.as_os_str().as_bytes())?, mpsc::channel());
-    workers::spawn(move || {
-        let mut value = [0u8; 16];
-        // SAFETY: both strings end in NUL, and the buffer is as long as is stated.
-        let len = unsafe {
-            libc::getxattr(path.as_ptr(), c"user.splitfs.pid".as_ptr(), value.as_mut_ptr().cast(), value.len())
-        };
-        let text = usize::try_from(len)
-            .map(|len| String::from_utf8_lossy(&value[..len]))
-            .map_err(|_| io::Error::last_os_error());
-        sender.send(text.and_then(|text| text.parse().map_err(io::Error::other))).ok();
-    });
-    receiver.recv_timeout(PATIENCE).unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+/// The daemon's process id, or why it cannot be had. No thread may have been started yet.
+fn daemon_of(mountpoint: &Path) -> io::Result<i32> {
+    let pid_or_errno = || match files::attribute(mountpoint, "user.splitfs.pid") {
+        Ok(text) => text.parse().unwrap_or(-libc::EINVAL),
+        Err(error) => -error.raw_os_error().unwrap_or(libc::EIO),
+    };
+    let answer = process::ask_in_child(PATIENCE, pid_or_errno)?.ok_or(io::ErrorKind::TimedOut)?;
+    if answer > 0 { Ok(answer) } else { Err(io::Error::from_raw_os_error(-answer)) }
 }
 
 /// The canonical path of a place where `sources` can be mounted.
@@ -116,16 +108,11 @@ pub(super) fn explain(mountpoint: &Path, error: &io::Error) -> Error {
 
 /// Returns false if the mount is busy and `lazily` is not set.
 fn try_unmount(path: &Path, lazily: bool) -> Result<bool> {
-    let c_path = CString::new(path.as_os_str().as_bytes()).map_err(io::Error::from)?;
-    // SAFETY: the path ends in NUL.
-    if unsafe { libc::umount2(c_path.as_ptr(), libc::UMOUNT_NOFOLLOW | if lazily { libc::MNT_DETACH } else { 0 }) } == 0
-    {
-        return Ok(true);
-    }
-    match io::Error::last_os_error() {
-        error if error.kind() == io::ErrorKind::ResourceBusy => return Ok(false),
-        error if error.kind() != io::ErrorKind::PermissionDenied => return Err(error.into()),
-        _ => {}
+    match mounts::unmount(path, lazily) {
+        Ok(()) => return Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::ResourceBusy => return Ok(false),
+        Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error.into()),
+        Err(_) => {}
     }
     let helper = Command::new("fusermount3").arg(if lazily { "-uz" } else { "-u" }).arg("--").arg(path).output();
     let helper = helper.map_err(|error| Error::from(error).within("fusermount3").advise(INSTALL_FUSE))?;
@@ -142,20 +129,13 @@ pub(crate) fn unmount(given: &Path) -> Result<bool> {
         "{}: no table is mounted there",
         given.display()
     );
-    // SAFETY: `pidfd_open` takes no pointer, and what it returns is a descriptor that nothing else owns.
-    let watch = |pid: libc::pid_t| unsafe {
-        let fd = libc::syscall(libc::SYS_pidfd_open, pid, 0) as libc::c_int;
-        (fd >= 0).then(|| OwnedFd::from_raw_fd(fd))
-    };
-    let daemon = daemon_of(&path).ok().and_then(watch);
+    let daemon = daemon_of(&path).ok().and_then(Watched::new);
     if !try_unmount(&path, false).in_file(given)? {
         return try_unmount(&path, true).map(|_| false).in_file(given);
     }
     // A script that mounts again at once should find the sizes saved.
     if let Some(daemon) = daemon {
-        let mut ended = libc::pollfd { fd: daemon.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: it is given one `pollfd`, and told so.
-        unsafe { libc::poll(&raw mut ended, 1, PATIENCE.as_millis() as libc::c_int) };
+        daemon.wait_for_end(PATIENCE);
     }
     Ok(true)
 }

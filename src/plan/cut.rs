@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::limits;
 
 /// How to cut a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cut {
     Size(u64),
     Count(u64),
@@ -27,12 +27,8 @@ pub(crate) struct PlanRequest {
 impl PlanRequest {
     /// Fails if any option is set that only tables of records have. `what` names the source.
     pub(crate) fn refuse_record_options(&self, what: &str) -> Result<()> {
-        let given = [
-            ("--rows", self.rows.is_some()),
-            ("--keys", !self.keys.is_empty()),
-            ("--merge", self.merge),
-            ("--cut-group", self.cut_group.is_some()),
-        ];
+        let given =
+            [("--keys", !self.keys.is_empty()), ("--merge", self.merge), ("--cut-group", self.cut_group.is_some())];
         match given.iter().find(|(_, given)| *given) {
             Some((option, _)) => Err(Error::usage(format_args!("{option} is for Zebra tables, not for {what}"))),
             None => Ok(()),
@@ -51,12 +47,25 @@ pub(crate) fn check_split_count(count: u64) -> Result<()> {
     )))
 }
 
-/// Hadoop's cut of one file: pieces of `size`, until what is left is at most 1.1 times that.
-pub(crate) fn hadoop_pieces(len: u64, size: u64) -> impl Iterator<Item = Range<u64>> {
+/// Hadoop cuts a file into pieces of `size`, until what is left is at most 1.1 times that. This is how many.
+pub(super) fn hadoop_piece_count(len: u64, size: u64) -> u64 {
     const SLOP: f64 = 1.1;
-    let piece_from =
-        move |start: u64| start..if (len - start) as f64 / size as f64 > SLOP { start + size } else { len };
-    std::iter::successors(Some(piece_from(0)), move |last| (last.end < len).then(|| piece_from(last.end)))
+    let whole = (len / size).saturating_sub(1);
+    whole + 1 + u64::from((len - whole * size) as f64 / size as f64 > SLOP)
+}
+
+pub(super) fn hadoop_piece(len: u64, size: u64, number: u64) -> Range<u64> {
+    let is_last = number + 1 == hadoop_piece_count(len, size);
+    number * size..if is_last { len } else { (number + 1) * size }
+}
+
+pub(crate) fn hadoop_pieces(len: u64, size: u64) -> impl Iterator<Item = Range<u64>> {
+    (0..hadoop_piece_count(len, size)).map(move |number| hadoop_piece(len, size, number))
+}
+
+/// Where the first `splits` of `count` end. The longer come first, so that the empty ones, if any, are last.
+pub(super) fn even_end(total: u64, count: u64, splits: u64) -> u64 {
+    splits * (total / count) + splits.min(total % count)
 }
 
 /// Where each split ends, counting in units of which there are `total`. `bytes` is their size, for [`Cut::Size`].
@@ -69,30 +78,9 @@ pub(crate) fn rank_cuts(cut: Cut, total: u64, bytes: u64) -> Result<Vec<u64>> {
     })?;
     Ok(match cut {
         Cut::Size(size) => hadoop_pieces(bytes.max(1), size).map(|piece| scaled(piece.end, bytes.max(1))).collect(),
-        // The longer splits come first, so that the empty ones, if any, are last.
-        Cut::Count(count) => (1..=count).map(|n| n * (total / count) + n.min(total % count)).collect(),
+        Cut::Count(count) => (1..=count).map(|splits| even_end(total, count, splits)).collect(),
         Cut::Rows(rows) => (1..=total.div_ceil(rows).max(1)).map(|n| n.saturating_mul(rows).min(total)).collect(),
     })
-}
-
-/// Lays `ranges` end to end and cuts them at `ends`. Each split lists its pieces, by the number of their range.
-pub(crate) fn share_out(ranges: &[Range<u64>], ends: &[u64]) -> Vec<Vec<(usize, Range<u64>)>> {
-    let mut rest = ranges.iter().cloned().enumerate().filter(|(_, range)| !range.is_empty()).peekable();
-    let mut done = 0;
-    let split = |&end: &u64| {
-        let mut pieces = Vec::new();
-        while done < end
-            && let Some((number, range)) = rest.peek_mut()
-        {
-            let len = (range.end - range.start).min(end - done);
-            pieces.push((*number, range.start..range.start + len));
-            range.start += len;
-            done += len;
-            rest.next_if(|(_, range)| range.is_empty());
-        }
-        pieces
-    };
-    ends.iter().map(split).collect()
 }
 
 #[cfg(test)]
@@ -105,15 +93,6 @@ mod tests {
         assert_eq!(
             [ends(0), ends(110), ends(111), ends(211)],
             [vec![0], vec![110], vec![100, 111], vec![100, 200, 211]]
-        );
-    }
-
-    #[test]
-    fn splits_span_files() {
-        let ends = rank_cuts(Cut::Count(3), 7, 0).unwrap();
-        assert_eq!(
-            share_out(&[0..2, 0..0, 5..10], &ends),
-            [vec![(0, 0..2), (2, 5..6)], vec![(2, 6..8)], vec![(2, 8..10)]]
         );
     }
 }

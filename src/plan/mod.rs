@@ -1,13 +1,16 @@
 //! Segments, splits, and the planners that make them.
 
 mod cut;
+mod splits;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use cut::{Cut, PlanRequest, check_split_count, hadoop_pieces, rank_cuts, share_out};
+pub(crate) use cut::{Cut, PlanRequest, check_split_count, hadoop_pieces, rank_cuts};
+pub(crate) use splits::{Plan, Stretch};
 
 use crate::codec::Position;
 
@@ -37,23 +40,20 @@ impl Segment {
 /// What one reader gets: some segments, end to end or merged.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Split {
-    pub(crate) segments: Vec<Segment>,
+    pub(crate) segments: Arc<[Segment]>,
     /// The number of its first row, where that does not follow from its first segment.
     pub(crate) first_row: Option<u64>,
 }
 
 impl Split {
-    /// It keeps no spare capacity, since a plan may have a million.
     pub(crate) fn new(segments: impl IntoIterator<Item = Segment>, first_row: Option<u64>) -> Self {
-        let mut segments: Vec<Segment> = segments.into_iter().collect();
-        segments.shrink_to_fit();
-        Self { segments, first_row }
+        Self { segments: segments.into_iter().collect(), first_row }
     }
 }
 
 impl From<Segment> for Split {
     fn from(segment: Segment) -> Self {
-        Self { segments: vec![segment], first_row: None }
+        Self::new([segment], None)
     }
 }
 

@@ -7,9 +7,18 @@ use crate::value::{Column, Type};
 /// The column that numbers the tables of a union.
 pub(crate) const SOURCE_TABLE: &str = "source_table";
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum EntryKind {
+    Stored,
+    /// [`SOURCE_TABLE`]
+    TableNumber,
+    Partition,
+}
+
 /// One output column, checked against a schema.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
+    pub(crate) kind: EntryKind,
     /// The entry as it was written, and the type of what it selects.
     pub(crate) column: Column,
     /// The position of the column, then of each record field on the way down. Empty for [`SOURCE_TABLE`].
@@ -19,10 +28,14 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// All of column number `at`.
+    pub(crate) fn whole(at: usize, column: Column) -> Self {
+        Self { kind: EntryKind::Stored, column, path: vec![at], keys: None }
+    }
+
     /// An entry for each of `columns`.
     pub(crate) fn all(columns: &[Column]) -> Vec<Self> {
-        let whole = |(at, column): (usize, &Column)| Self { column: column.clone(), path: vec![at], keys: None };
-        columns.iter().enumerate().map(whole).collect()
+        columns.iter().enumerate().map(|(at, column)| Self::whole(at, column.clone())).collect()
     }
 
     /// Parses a list. `special` is asked about an entry that is not a column's name, before it is read as a path.
@@ -37,7 +50,7 @@ impl Entry {
         }
         let parse = |text: &str| match (text, find(columns, text), special(text)) {
             ("", ..) => Err(Error::usage("--columns has an empty entry")),
-            (_, Ok(at), _) => Ok(Self { column: columns[at].clone(), path: vec![at], keys: None }),
+            (_, Ok(at), _) => Ok(Self::whole(at, columns[at].clone())),
             (_, _, Some(entry)) => Ok(entry),
             _ => Self::parse_path(text, columns)
                 .map_err(|cause| Error::usage(format_args!("--columns `{text}`: {cause}"))),
@@ -76,7 +89,7 @@ impl Entry {
         }
         match last {
             Some(Column { ty, .. }) if keys.is_none() || matches!(ty, Type::Map(_)) => {
-                Ok(Self { column: Column::new(text, ty.clone()), path, keys })
+                Ok(Self { kind: EntryKind::Stored, column: Column::new(text, ty.clone()), path, keys })
             }
             _ => Err(format!("`{dotted}` is not a map, so it has no keys")),
         }
@@ -89,7 +102,7 @@ impl Entry {
             (Some(ours), Some(theirs)) => theirs.iter().all(|key| ours.contains(key)),
             (Some(_), None) => false,
         };
-        other.path.starts_with(&self.path) && self.path.is_empty() == other.path.is_empty() && keys_fit
+        self.kind == other.kind && other.path.starts_with(&self.path) && keys_fit
     }
 }
 

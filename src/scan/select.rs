@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::Entry;
 use crate::engine::Buffer;
 use crate::error::{Error, Result};
 use crate::limits;
@@ -36,6 +37,11 @@ pub(crate) struct MapPart {
 }
 
 impl Expr {
+    /// What `entry` selects, where its column is number `column` of the only slot.
+    pub(crate) fn of_entry(entry: &Entry, column: usize) -> Self {
+        Self::Stored { slot: 0, column, fields: entry.path[1..].to_vec() }.with_keys(entry.keys.as_ref())
+    }
+
     /// `self`, narrowed to `keys` if there are any.
     pub(crate) fn with_keys(self, keys: Option<&Vec<String>>) -> Self {
         match keys {
@@ -174,6 +180,7 @@ impl Selection {
                             count: columns.len() as u32,
                             exact,
                             ends_row,
+                            is_appended: false,
                         };
                     }
                 }
@@ -193,7 +200,7 @@ impl Selection {
                             return Err((row, Error::data("the selected columns are over the limit on a row's size")));
                         }
                         let (end, count) = (scratch.len() as u32, exprs.len() as u32);
-                        *run = Run { buffer: 0, start, end, count, exact: true, ends_row };
+                        *run = Run { buffer: 0, start, end, count, exact: true, ends_row, is_appended: false };
                     }
                 }
             }

@@ -1,14 +1,25 @@
-//! The kinds of source.
+//! Sources: what some paths are, and a folder for each kind.
+//!
+//! A kind gives a [`Table`]. A [`Source`] is a table with what every kind shares: partitions and a declared schema.
 
+mod kinds;
+mod listing;
+mod opened;
+mod partitions;
 mod raw;
 pub(crate) mod records;
 pub(crate) mod text;
-pub(crate) mod tfile;
+mod tfile;
 mod traits;
-pub(crate) mod yarn;
+mod yarn;
 pub(crate) mod zebra;
 
-pub(crate) use raw::RawDialect;
+pub(crate) use kinds::{Kind, Restoring};
+pub(crate) use listing::Listing;
+pub(crate) use opened::{ReadOptions, Source};
+pub(crate) use partitions::Partitions;
+pub(crate) use raw::{Part, RawBytes, RawDialect};
 pub(crate) use traits::{
-    Counted, Extent, Facts, Fault, Known, OnFault, Piece, Pieces, ScanRequest, Scanner, Span, Table, or_fail,
+    Cost, Counted, Facts, Fault, Home, Label, OnFault, Piece, Pieces, Properties, RawForm, Rows, ScanRequest, Scanner,
+    Span, Table, by_segment, or_fail, pieces_from,
 };

@@ -1,9 +1,41 @@
-//! Writing one more field into a row of text that is otherwise passed on as it is stored.
+//! Rows that are passed on as they are stored, and writing one more field into them.
 
 use memchr::memmem;
+use serde::{Deserialize, Serialize};
 
+use super::Span;
 use crate::engine::Buffer;
 use crate::error::{Error, Result, excerpt};
+use crate::plan::{Segment, Split};
+
+/// What a scanner of raw rows knows about their bytes.
+pub(crate) trait RawBytes {
+    /// What a split consists of, and the length of each part, if that is cheaper to find than to produce it.
+    fn parts(&self, split: &Split) -> Result<Option<Vec<(Part, u64)>>>;
+
+    /// How the fields of a segment's rows are written, or those of the header.
+    fn dialect(&self, _segment: Option<&Segment>) -> Result<RawDialect> {
+        Ok(RawDialect::default())
+    }
+
+    /// The stored line of names, with its line end, if there is one.
+    fn header(&self) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+}
+
+/// Where some of a split's bytes come from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Part {
+    Literal(Vec<u8>),
+    /// The file of one of the split's segments, from this offset on.
+    Stored {
+        segment: usize,
+        offset: u64,
+    },
+    /// A piece, as the view encodes it.
+    Encoded(Span),
+}
 
 /// How a raw row's fields are written. All of it is in UTF-8, as the row is by then.
 #[derive(Clone, Debug, PartialEq, Eq)]

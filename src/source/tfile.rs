@@ -3,15 +3,34 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::engine::Buffer;
+use super::kinds::SourceKind;
+use super::{Fault, Listing, OnFault, ReadOptions, Table};
+use crate::engine::{Buffer, Engine};
 use crate::error::{Error, Result};
-use crate::format::tfile::{Page, TFile};
+use crate::format::tfile::{MAGIC, Page, Records, TFile, ValueCursor};
 use crate::io::file::SourceFile;
 use crate::scan::{Entry, Expr};
-use crate::source::records::{Group, GroupState, Part, RecordLayout, RecordTable, Sort, TableDescriptor};
+use crate::source::records::{self, Group, GroupState, Part, RecordLayout, RecordTable, Sort, TableDescriptor, Union};
 use crate::value::{Column, Type, datum};
 
-pub(crate) const KIND: &str = "tfile";
+pub(super) const KIND: SourceKind = SourceKind {
+    name: "tfile",
+    description: "a TFile",
+    recognises: |start| Ok(start.bytes.starts_with(&MAGIC)),
+    open: open_all,
+    restore: |line| records::restore(line, reopen),
+};
+
+/// Whether a TFile's first value is a Pig tuple, as in a Zebra part.
+pub(super) fn holds_tuples(file: &Arc<SourceFile>) -> Option<bool> {
+    let index = TFile::open(file).ok()?.index;
+    let mut records =
+        Records::new(index.codec.decoder(file, index.blocks.first()?.stored.clone()), ValueCursor::default());
+    let mut start = Buffer::default();
+    records.next_key().ok()?;
+    records.value(3, Some(&mut start)).ok()?;
+    Some(*start == [datum::TUPLE, 0, 0])
+}
 
 struct Pairs;
 
@@ -36,7 +55,18 @@ impl RecordLayout for Pairs {
 }
 
 /// Each file is a table of its own, so that sorted files can be merged.
-pub(crate) fn open(file: &Arc<SourceFile>) -> Result<RecordTable> {
+fn open_all(listing: &Listing, _: &ReadOptions, on_fault: OnFault<'_>) -> Result<Arc<dyn Table>> {
+    let mut tables = Vec::new();
+    for start in &listing.files {
+        match open(&start.file) {
+            Ok(table) => tables.push(table),
+            Err(error) => on_fault(Fault::new(start.file.path(), error))?,
+        }
+    }
+    Ok(Union::new(&listing.engine, tables)?)
+}
+
+fn open(file: &Arc<SourceFile>) -> Result<RecordTable> {
     let index = TFile::open(file)?.index;
     let part = Part {
         name: file.path().file_name().unwrap_or_default().to_owned(),
@@ -66,9 +96,9 @@ pub(crate) fn open(file: &Arc<SourceFile>) -> Result<RecordTable> {
     })
 }
 
-pub(crate) fn reopen(descriptor: &TableDescriptor) -> Result<RecordTable> {
+fn reopen(engine: &Arc<Engine>, descriptor: &TableDescriptor) -> Result<RecordTable> {
     let part = descriptor.parts.first().and_then(|part| Some((part, (*part.files.first()?)?)));
     let (part, stamp) = part.ok_or_else(|| Error::data("a table has no file"))?;
-    let file = SourceFile::stat_as_planned(descriptor.root.to_path(), stamp)?;
+    let file = SourceFile::stat_as_planned(engine, descriptor.root.to_path(), stamp)?;
     Ok(RecordTable { parts: vec![part.to_part(vec![Some(Arc::clone(&file))])], ..open(&file)? })
 }

@@ -1,150 +1,127 @@
 //! What a kind of source provides.
 //!
-//! A [`Table`] has been listed, and can plan. A [`Scanner`] is a source under one projection. It cuts a split into
+//! A [`Table`] has been listed, and can plan. A [`Scanner`] is a table under one projection. It cuts a split into
 //! [`Piece`]s of about half a megabyte, which is the only step that runs on one thread. Any thread can then turn a
 //! piece into rows, and a piece can be had again from its [`Span`] alone: spans are a mount's seek points.
 
-use std::any::Any;
 use std::ffi::OsString;
-use std::hash::Hasher;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::RawDialect;
+use super::RawBytes;
 use crate::codec::Position;
 use crate::engine::Buffer;
 use crate::error::{Error, ErrorKind, Result};
 use crate::io::file::SourceFile;
-use crate::plan::{Location, PlanRequest, Segment, Split};
+use crate::plan::{Location, Plan, PlanRequest, Segment, Split};
 use crate::scan::Entry;
-use crate::value::{Column, Sink};
+use crate::value::{Column, Sink, Type};
 
 /// Names and values, in the order in which they are shown.
 pub(crate) type Facts = serde_json::Map<String, serde_json::Value>;
+
+pub(crate) trait Table: Send + Sync {
+    fn properties(&self) -> Properties;
+
+    /// The same table for a view that shows a header, if that changes how it is read.
+    fn headed(&self) -> Option<Result<Arc<dyn Table>>> {
+        None
+    }
+
+    /// What `info` shows after the kind.
+    fn describe(&self) -> Result<Facts>;
+
+    fn plan(self: Arc<Self>, request: &PlanRequest) -> Result<Plan>;
+
+    /// It reads nothing.
+    fn home(&self, segment: &Segment) -> Home<'_>;
+
+    fn locate(&self, segment: &Segment) -> Result<Location>;
+
+    /// For a table without rows, which may name its splits. Names must rise through the plan.
+    fn label(&self, _split: &Split) -> Option<Label> {
+        None
+    }
+
+    fn count(&self, split: &Split) -> Result<Counted>;
+
+    /// All that another process needs to read `split` without listing the source: a description of only the files
+    /// that it uses, and its segments, numbered within that description.
+    fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)>;
+
+    fn scanner(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn Scanner>>;
+
+    /// Reads everything, and reports each fault.
+    fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()>;
+}
+
+/// What is known of a table without reading its rows.
+#[derive(Default)]
+pub(crate) struct Properties {
+    /// Empty if the columns have no names.
+    pub(crate) columns: Vec<Column>,
+    pub(crate) rows: Rows,
+    /// Whether `$N` is a row's field number N, even past the last column.
+    pub(crate) has_positions: bool,
+    /// Whether `source_table` numbers the tables of a union.
+    pub(crate) has_table_numbers: bool,
+    /// For a table whose rows are bytes already.
+    pub(crate) raw: Option<RawForm>,
+    /// The columns that `--keys` could seek by, and those that `--merge` could order by.
+    pub(crate) first_sort_columns: Vec<usize>,
+    pub(crate) sort_columns: Vec<usize>,
+    /// Attributes of a mount's root that only this kind has.
+    pub(crate) attributes: Vec<(&'static str, String)>,
+    /// A hash of whatever rows depend on, other than options and the files that they are read from.
+    pub(crate) context: u64,
+}
+
+/// What a row's id is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Rows {
+    /// Its number. Such rows can be counted without being read.
+    Numbered { total: u64 },
+    /// Its place in its file.
+    Placed,
+    /// The splits are only bytes.
+    #[default]
+    None,
+}
+
+impl Rows {
+    pub(crate) fn are_numbered(self) -> bool {
+        matches!(self, Self::Numbered { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RawForm {
+    /// Of the files of its splits.
+    pub(crate) suffix: &'static str,
+    pub(crate) rows_may_hold_line_ends: bool,
+}
+
+/// Where a segment's rows are kept.
+pub(crate) struct Home<'a> {
+    /// The folder that holds their file, or that is their table. Partitions follow from it.
+    pub(crate) folder: &'a Path,
+    /// For [`Rows::Placed`]: the file's number in the sources end to end.
+    pub(crate) file_number: Option<u64>,
+}
+
+pub(crate) struct Label {
+    pub(crate) name: OsString,
+    pub(crate) attributes: Vec<(&'static str, String)>,
+}
 
 /// A split's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Counted {
     pub(crate) first_row: Option<u64>,
     pub(crate) rows: u64,
-}
-
-/// What a reader is wanted for.
-pub(crate) struct ScanRequest {
-    /// `None` is every column.
-    pub(crate) entries: Option<Vec<Entry>>,
-    /// Rows are wanted as stored: each is one `bytes` datum, line end included.
-    pub(crate) raw: bool,
-    /// Rows are wanted one by one, for a column to be added to them.
-    pub(crate) numbered: bool,
-    pub(crate) header: bool,
-    pub(crate) merge: bool,
-    /// Pieces will be asked for again, so it pays to remember how to get back to them.
-    pub(crate) revisited: bool,
-}
-
-impl ScanRequest {
-    /// The most that names, nulls and added columns are likely to add to the text of a row, however short it is.
-    pub(crate) fn row_overhead(&self, columns: &[Column]) -> usize {
-        const ADDED_COLUMNS: usize = 128;
-        // In JSON, apart from its name.
-        const NULL: usize = 8;
-        let nulls = columns.iter().filter(|_| !self.raw).map(|column| column.name.len() + NULL);
-        nulls.sum::<usize>() + usize::from(self.numbered) * ADDED_COLUMNS
-    }
-}
-
-pub(crate) trait Table: Send + Sync {
-    /// `zebra`, `text`, `tfile`, ...
-    fn kind(&self) -> &'static str;
-
-    /// Empty if the columns have no names.
-    fn columns(&self) -> &[Column];
-
-    /// The entry for a name that means something to this kind of source, such as `$3`.
-    fn special_column(&self, _name: &str) -> Option<Entry> {
-        None
-    }
-
-    /// For a source whose rows are bytes already: the suffix of their files.
-    fn raw_suffix(&self) -> Option<&'static str> {
-        None
-    }
-
-    /// Whether a row as stored may hold line ends.
-    fn is_quoted(&self) -> bool {
-        false
-    }
-
-    /// The same source for a view that shows a header, if that changes how it is read.
-    fn with_header(&self) -> Option<Result<Arc<dyn Table>>> {
-        None
-    }
-
-    /// The columns that are among the `first` so many sort columns of any of its tables.
-    fn sort_columns(&self, _first: usize) -> Vec<usize> {
-        Vec::new()
-    }
-
-    /// Attributes of the mount's root that only this kind has. They cost no reading.
-    fn attributes(&self) -> Vec<(&'static str, String)> {
-        Vec::new()
-    }
-
-    /// What `info` shows after the kind.
-    fn describe(&self) -> Result<Facts>;
-
-    /// At least one split, unless the source names its splits.
-    fn plan(&self, request: &PlanRequest) -> Result<Vec<Split>>;
-
-    /// Feeds `hasher` whatever rows depend on, other than options and the files that they are read from.
-    fn hash_context(&self, _hasher: &mut dyn Hasher) {}
-
-    fn locate(&self, segment: &Segment) -> Result<Location>;
-
-    /// Whether rows have numbers, and so can be counted without being read.
-    fn numbers_rows(&self) -> bool {
-        false
-    }
-
-    /// Whether its splits are made of rows at all.
-    fn has_rows(&self) -> bool {
-        true
-    }
-
-    fn count(&self, split: &Split) -> Result<Counted>;
-
-    /// The rows of all of `splits`, which are its whole plan under `request`.
-    fn count_all(&self, _request: &PlanRequest, splits: &[Split]) -> Result<u64> {
-        splits.iter().map(|split| Ok(self.count(split)?.rows)).sum()
-    }
-
-    /// A split's file name, if the source chooses it. Names must rise through the plan.
-    fn name(&self, _split: &Split) -> Option<OsString> {
-        None
-    }
-
-    /// Attributes of a split that only this kind has.
-    fn split_attributes(&self, _split: &Split) -> Vec<(&'static str, String)> {
-        Vec::new()
-    }
-
-    /// For rows whose id is a place in a file: that file's number in the sources end to end.
-    fn file_number(&self, _segment: &Segment) -> Option<u64> {
-        None
-    }
-
-    /// All that another process needs to read `split` without listing the source: a description of only the files
-    /// that it uses, and its segments, numbered within that description.
-    fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)>;
-
-    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>>;
-
-    /// Reads everything, and reports each fault.
-    fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()>;
 }
 
 /// Something wrong with a source.
@@ -169,55 +146,36 @@ impl Fault {
 /// whatever it spoils.
 pub(crate) type OnFault<'a> = &'a mut dyn FnMut(Fault) -> Result<()>;
 
-/// Which rows a piece holds, in its source's own terms.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Span {
-    /// Which of the split's segments.
-    pub(crate) segment: usize,
-    pub(crate) range: Range<Position>,
+/// What a scanner is wanted for.
+#[derive(Default)]
+pub(crate) struct ScanRequest {
+    /// `None` is every column.
+    pub(crate) entries: Option<Vec<Entry>>,
+    /// If there are any: the types that the stored columns will be coerced to. Text is best parsed as those.
+    pub(crate) types: Vec<Type>,
+    /// Rows are wanted as stored: each is one `bytes` datum, line end included.
+    pub(crate) raw: bool,
+    /// About how much text will be added to each row. If any is, raw rows too are wanted one by one.
+    pub(crate) added_bytes: usize,
+    pub(crate) header: bool,
+    pub(crate) merge: bool,
+    /// Pieces will be asked for again, so it pays to remember how to get back to them.
+    pub(crate) revisited: bool,
 }
 
-pub(crate) struct Piece {
-    pub(crate) span: Span,
-    /// Whatever the reader found out or read while cutting it.
-    payload: Box<dyn Any + Send>,
-}
-
-impl Piece {
-    pub(crate) fn new(span: Span, payload: impl Any + Send) -> Self {
-        Self { span, payload: Box::new(payload) }
+impl ScanRequest {
+    /// Whether the stored bytes are passed on with no look at their rows.
+    pub(crate) fn is_verbatim(&self) -> bool {
+        self.raw && self.added_bytes == 0
     }
 
-    pub(crate) fn open<T: Any>(self) -> Result<(Span, T)> {
-        let payload =
-            self.payload.downcast().map_err(|_| Error::new(ErrorKind::Internal, "a piece of another reader"))?;
-        Ok((self.span, *payload))
+    /// The most that names, nulls and added columns are likely to add to the text of a row, however short it is.
+    pub(crate) fn row_overhead(&self, columns: &[Column]) -> usize {
+        // In JSON, apart from its name.
+        const NULL: usize = 8;
+        let own = if self.raw { 0 } else { columns.iter().map(|column| column.name.len() + NULL).sum() };
+        own + self.added_bytes
     }
-}
-
-pub(crate) type Pieces<'a> = Box<dyn Iterator<Item = Result<Piece>> + Send + 'a>;
-
-/// The pieces, or the error in place of the first.
-pub(crate) fn or_fail(pieces: Result<Pieces<'_>>) -> Pieces<'_> {
-    pieces.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
-}
-
-/// Bytes of a split that need no rendering.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Extent {
-    /// Part of the file of one of the split's segments.
-    Stored {
-        segment: usize,
-        bytes: Range<u64>,
-    },
-    Literal(Vec<u8>),
-}
-
-/// A way to a raw split's size that is cheaper than producing it.
-pub(crate) enum Known {
-    Extents(Vec<Extent>),
-    /// Its pieces, and the length of each.
-    Pieces(Vec<(Span, u64)>),
 }
 
 pub(crate) trait Scanner: Send + Sync {
@@ -232,36 +190,63 @@ pub(crate) trait Scanner: Send + Sync {
         Vec::new()
     }
 
-    fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a>;
+    /// It reads nothing.
+    fn cost(&self, split: &Split) -> Cost;
 
-    /// The pieces of `spans`, which follow one another. For speed they may skip the source's checksums, so their
-    /// text must be compared with the first time's, unless [`known`](Self::known) gave the spans.
-    fn pieces_again<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a>;
+    /// All the pieces of `split`, or only those of some `spans` that follow one another. For speed the latter may
+    /// skip the source's checksums, so their text must be compared with the first time's, unless
+    /// [`RawBytes::parts`] gave the spans.
+    fn pieces(self: Arc<Self>, split: &Split, spans: Option<Vec<Span>>) -> Pieces;
 
-    /// Whether the pieces of `split` come from a stream, so that two readers of it only slow each other.
-    fn is_sequential(&self, _split: &Split) -> bool {
-        false
-    }
-
-    fn scan(&self, split: &Split, piece: Piece, sink: &mut dyn Sink) -> Result<()>;
-
-    /// A piece as stored. Only a reader of raw rows that are not numbered is asked.
-    fn bytes(&self, _split: &Split, _piece: Piece) -> Result<Buffer> {
-        Err(Error::new(ErrorKind::Internal, "this source has no raw form"))
-    }
-
-    /// Asked of the same readers as [`bytes`](Self::bytes).
-    fn known(&self, _split: &Split) -> Option<Result<Known>> {
+    /// For a table that has a [`RawForm`].
+    fn raw(&self) -> Option<&dyn RawBytes> {
         None
     }
+}
 
-    /// How the fields of a segment's raw rows are written, or those of the header.
-    fn raw_dialect(&self, _segment: Option<&Segment>) -> Result<RawDialect> {
-        Ok(RawDialect::default())
-    }
+/// What a scan of one split takes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cost {
+    pub(crate) running_memory: usize,
+    /// What it holds between pieces.
+    pub(crate) paused_memory: usize,
+    /// Whether its pieces come from a stream, so that two readers of it only slow each other.
+    pub(crate) is_sequential: bool,
+}
 
-    /// The raw header line, with its line end.
-    fn raw_header(&self) -> Result<Vec<u8>> {
-        Ok(Vec::new())
+/// Which rows a piece holds, in its source's own terms.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Span {
+    /// Which of the split's segments.
+    pub(crate) segment: usize,
+    pub(crate) range: Range<Position>,
+}
+
+/// Some rows, with whatever was found out or read while cutting them.
+pub(crate) trait Piece: Send {
+    fn span(&self) -> Span;
+
+    fn scan(self: Box<Self>, sink: &mut dyn Sink) -> Result<()>;
+
+    /// Only the pieces of a [verbatim](ScanRequest::is_verbatim) scanner are asked.
+    fn into_bytes(self: Box<Self>) -> Result<Buffer> {
+        Err(Error::new(ErrorKind::Internal, "this source has no raw form"))
     }
+}
+
+pub(crate) type Pieces = Box<dyn Iterator<Item = Result<Box<dyn Piece>>> + Send>;
+
+/// The pieces, or the error in place of the first.
+pub(crate) fn or_fail(pieces: Result<Pieces>) -> Pieces {
+    pieces.unwrap_or_else(|error| Box::new(std::iter::once(Err(error))))
+}
+
+/// The pieces that `next` gives, until it gives none.
+pub(crate) fn pieces_from<P: Piece + 'static>(mut next: impl FnMut() -> Result<Option<P>> + Send + 'static) -> Pieces {
+    Box::new(std::iter::from_fn(move || next().map(|piece| Some(Box::new(piece?) as _)).transpose()))
+}
+
+/// The spans of each segment in turn.
+pub(crate) fn by_segment(spans: &[Span]) -> std::vec::IntoIter<Vec<Span>> {
+    spans.chunk_by(|a, b| a.segment == b.segment).map(<[Span]>::to_vec).collect::<Vec<_>>().into_iter()
 }

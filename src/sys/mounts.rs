@@ -1,10 +1,12 @@
 //! What the kernel says about the filesystems that files are on.
 
-use std::ffi::CString;
 use std::fs;
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+
+use rustix::fs::{major, minor};
+use rustix::mount::UnmountFlags;
 
 /// A line of `/proc/self/mountinfo`.
 pub(crate) struct Mounted {
@@ -51,33 +53,52 @@ impl Mounted {
 
 /// `None` if the filesystem will not say.
 fn filesystem_magic(path: &Path) -> Option<u32> {
-    let (path, mut found) = (CString::new(path.as_os_str().as_bytes()).ok()?, MaybeUninit::<libc::statfs>::uninit());
-    // SAFETY: the path ends in NUL, and the struct is read only if the call has filled it.
-    unsafe { (libc::statfs(path.as_ptr(), found.as_mut_ptr()) == 0).then(|| found.assume_init().f_type as u32) }
+    Some(rustix::fs::statfs(path).ok()?.f_type as u32)
 }
 
-const FUSE_MAGIC: u32 = 0x6573_5546;
+const FUSE: u32 = 0x6573_5546;
+const SMB: [u32; 2] = [0xFF53_4D42, 0xFE53_4D42];
+/// NFS, Ceph, 9P, Lustre, AFS and GPFS.
+const OTHER_NETWORKS: [u32; 6] = [0x6969, 0x00C3_6400, 0x0102_1997, 0x0BD0_0BD0, 0x6B41_4653, 0x4750_4653];
 
-/// Whether a file on `device`, such as the one at `path`, keeps its inode number. FUSE and SMB may make one up each
-/// time that the kernel looks the file up.
-pub(crate) fn keeps_inode_numbers(path: &Path, device: u64) -> bool {
-    const SMB_MAGICS: [u32; 2] = [0xFF53_4D42, 0xFE53_4D42];
-    libc::major(device) != 0
-        || filesystem_magic(path).is_some_and(|magic| magic != FUSE_MAGIC && !SMB_MAGICS.contains(&magic))
+/// What can be relied on in a filesystem.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Filesystem {
+    /// FUSE and SMB may make up an inode number each time that the kernel looks a file up.
+    pub(crate) keeps_inode_numbers: bool,
+    /// Whether a read waits for a server, which may never answer.
+    pub(crate) may_stall: bool,
 }
 
-/// The only user who can get at `path`, which is on `device`, whatever its mode says. `user` is known to be able to.
-pub(crate) fn sole_user(path: &Path, device: u64, user: u32) -> Option<u32> {
-    if filesystem_magic(path).is_some_and(|magic| magic != FUSE_MAGIC) {
+impl Filesystem {
+    /// `path` is on `device`.
+    pub(crate) fn of(path: &Path, device: u64) -> Self {
+        // Only filesystems without a disk have the major number 0.
+        if major(device) != 0 {
+            return Self { keeps_inode_numbers: true, may_stall: false };
+        }
+        let magic = filesystem_magic(path).unwrap_or(FUSE);
+        let makes_up_inodes = magic == FUSE || SMB.contains(&magic);
+        Self { keeps_inode_numbers: !makes_up_inodes, may_stall: makes_up_inodes || OTHER_NETWORKS.contains(&magic) }
+    }
+}
+
+/// The only user who can get at `path`, which is on `device`, whatever its mode says.
+pub(crate) fn sole_user(path: &Path, device: u64) -> Option<u32> {
+    if filesystem_magic(path).is_some_and(|magic| magic != FUSE) {
         return None;
     }
-    let device = format!("{}:{}", libc::major(device), libc::minor(device));
-    Mounted::find(|mounted| mounted.device == device).map_or(Some(user), |mounted| mounted.sole_user())
+    let device = format!("{}:{}", major(device), minor(device));
+    match Mounted::find(|mounted| mounted.device == device) {
+        Some(mounted) => mounted.sole_user(),
+        None => Some(super::users::current()),
+    }
 }
 
-pub(crate) fn user() -> u32 {
-    // SAFETY: `geteuid` takes no arguments and cannot fail.
-    unsafe { libc::geteuid() }
+/// Only root may. With `lazily`, a mount that is in use is detached.
+pub(crate) fn unmount(path: &Path, lazily: bool) -> io::Result<()> {
+    let flags = if lazily { UnmountFlags::NOFOLLOW | UnmountFlags::DETACH } else { UnmountFlags::NOFOLLOW };
+    Ok(rustix::mount::unmount(path, flags)?)
 }
 
 #[cfg(test)]

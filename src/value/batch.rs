@@ -50,6 +50,8 @@ pub(crate) struct Run {
     /// Whether the datums must end exactly at `end`. Otherwise columns that nobody asked for follow them.
     pub(crate) exact: bool,
     pub(crate) ends_row: bool,
+    /// Whether these are the last columns, however many values come before them.
+    pub(crate) is_appended: bool,
 }
 
 impl Run {
@@ -107,7 +109,15 @@ impl<'a> Batch<'a> {
     #[inline(always)]
     pub(crate) fn push_row(&mut self, buffer: usize, range: Range<usize>, count: usize, origin: Origin) {
         let (start, end) = (range.start as u32, range.end as u32);
-        self.runs.push(Run { buffer: buffer as u32, start, end, count: count as u32, exact: true, ends_row: true });
+        self.runs.push(Run {
+            buffer: buffer as u32,
+            start,
+            end,
+            count: count as u32,
+            exact: true,
+            ends_row: true,
+            is_appended: false,
+        });
         self.origins.push(origin);
     }
 
@@ -122,12 +132,30 @@ impl<'a> Batch<'a> {
         (self.runs, self.origins) = (runs, origins);
     }
 
-    /// Gives the rows to `sink`, and starts afresh. `place` names a row that the sink refuses.
-    pub(crate) fn deliver(&mut self, sink: &mut dyn Sink, place: impl Fn(Origin) -> String) -> Result<()> {
+    /// A batch with no runs yet, for the same rows in another form.
+    pub(crate) fn successor(&self) -> Batch<'_> {
+        let mut successor = Batch::new(self.buffers[1..].iter().copied().chain([self.scratch.padded()]));
+        successor.origins.clone_from(&self.origins);
+        successor.runs.reserve(self.runs.len() + self.origins.len());
+        successor
+    }
+
+    /// One of its runs, as a run of its [`successor`](Self::successor).
+    #[inline(always)]
+    pub(crate) fn inherited(&self, run: &Run) -> Run {
+        Run { buffer: if run.buffer == 0 { self.buffers.len() as u32 } else { run.buffer }, ..*run }
+    }
+
+    pub(crate) fn pass_to(&mut self, sink: &mut dyn Sink) -> Result<(), (usize, Error)> {
         if !self.scratch.is_empty() {
             self.scratch.pad();
         }
-        sink.rows(self).map_err(|(row, error)| error.within(place(self.origins[row])))?;
+        sink.rows(self)
+    }
+
+    /// Gives the rows to `sink`, and starts afresh. `place` names a row that the sink refuses.
+    pub(crate) fn deliver(&mut self, sink: &mut dyn Sink, place: impl Fn(Origin) -> String) -> Result<()> {
+        self.pass_to(sink).map_err(|(row, error)| error.within(place(self.origins[row])))?;
         self.scratch.clear();
         self.runs.clear();
         self.origins.clear();
@@ -165,4 +193,13 @@ impl<'a> Batch<'a> {
 pub(crate) trait Sink {
     /// An error comes with the number, in the batch, of the row that caused it.
     fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)>;
+}
+
+/// For rows that are read only to see whether they can be.
+pub(crate) struct Discard;
+
+impl Sink for Discard {
+    fn rows(&mut self, _batch: &Batch<'_>) -> Result<(), (usize, Error)> {
+        Ok(())
+    }
 }

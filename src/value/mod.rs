@@ -7,10 +7,11 @@ mod batch;
 pub(crate) mod coerce;
 pub(crate) mod datum;
 mod decoded;
+pub(crate) mod number;
 mod schema;
 pub(crate) mod syntax;
 
-pub(crate) use batch::{Batch, ByteRange, Origin, PackedRange, Run, Sink};
+pub(crate) use batch::{Batch, ByteRange, Discard, Origin, PackedRange, Run, Sink};
 pub use decoded::{Entries, Items, Value};
 pub use schema::{Column, Type};
 pub(crate) use schema::{parse_schema, schema_text};

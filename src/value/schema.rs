@@ -10,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::limits;
 
 /// A column of a table, or a field of a record.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Column {
     /// Empty only for the field of a Pig 0.6 collection that was declared by type alone.
     pub name: String,
@@ -19,7 +19,7 @@ pub struct Column {
 }
 
 /// The declared type of a column.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Type {
     /// `bool`

@@ -1,37 +1,66 @@
 //! A view: some sources, cut by one plan and written in one format. `cat`, the mount and the library all read
 //! through one.
 
+mod build;
+mod encoding;
 mod nested;
-pub(crate) mod open;
+pub(crate) mod option_table;
 pub(crate) mod options;
-mod output;
+mod rows;
 pub(crate) mod saved;
+pub(crate) mod spelling;
 pub(crate) mod verify;
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::hash::{Hash, Hasher};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
-use self::open::Listing;
+pub(crate) use self::build::Purpose;
+pub(crate) use self::encoding::{Encoded, Encoding};
 pub use self::options::Options;
-use self::options::{Kind, RowOptions};
-use crate::error::{Error, Result};
+use self::rows::RowPipeline;
+use crate::engine::{Budget, Engine, PlanMemory};
+use crate::error::Result;
 use crate::io::file::SourceFile;
-use crate::output::text::{Format, Renderer};
-use crate::plan::{Cut, Location, PlanRequest, Split};
-use crate::scan::Entry;
-use crate::source::{Counted, RawDialect, ScanRequest, Scanner, Table};
+use crate::output::{Encoder, Format};
+use crate::plan::{Cut, Location, Plan, PlanRequest, Split};
+use crate::scan::{Added, Entry};
+use crate::source::{Counted, Listing, Rows, Scanner, Source};
 use crate::value::Column;
+
+/// What the views of a program that uses the library share.
+static LIBRARY_ENGINE: OnceLock<Arc<Engine>> = OnceLock::new();
+
+pub(crate) fn library_engine() -> &'static Arc<Engine> {
+    LIBRARY_ENGINE.get_or_init(|| Engine::new(Budget::new(None, None)))
+}
+
+/// Sets how much memory all views together may hold for blocks and buffers: at least 16 MiB, and by default the
+/// lesser of 1 GiB and a quarter of the machine's.
+///
+/// Returns false, and changes nothing, once a view has been opened.
+#[must_use]
+pub fn set_memory_budget(bytes: usize) -> bool {
+    LIBRARY_ENGINE.get().is_none() && LIBRARY_ENGINE.set(Engine::new(Budget::new(Some(bytes), None))).is_ok()
+}
 
 /// The splits of a view.
 #[derive(Clone)]
-struct Plan {
+struct ViewPlan {
     request: PlanRequest,
-    splits: Arc<[Split]>,
+    splits: Arc<Plan>,
     /// The number of the first split. A line of a saved plan is a view of just that split.
     first: usize,
+    /// What it holds against the budget, if a nested view made it.
+    memory: Option<Arc<PlanMemory>>,
+}
+
+impl ViewPlan {
+    fn new(source: &Source, request: PlanRequest) -> Result<Self> {
+        Ok(Self { splits: Arc::new(Arc::clone(&source.table).plan(&request)?), request, first: 0, memory: None })
+    }
 }
 
 /// An open table under one set of [`Options`].
@@ -39,148 +68,56 @@ struct Plan {
 /// Opening lists the sources and plans the splits, but reads no rows. A view can be shared between threads.
 /// Splits are numbered from 0, and methods that take a split's number panic if there is no such split.
 pub struct View {
-    roots: Arc<[PathBuf]>,
-    kind: Kind,
-    source: Arc<dyn Table>,
+    source: Arc<Source>,
     options: Options,
-    plan: Plan,
+    purpose: Purpose,
+    /// How many views it is nested in.
+    depth: usize,
+    plan: ViewPlan,
     /// What `--columns` selects.
     entries: Option<Vec<Entry>>,
     format: Format,
-    reader: Box<dyn Scanner>,
-    renderer: Renderer,
-    /// The line that every split starts with, if any.
-    header: Vec<u8>,
-    /// Whether a mount reads it, and will come back to what it has read.
-    revisited: bool,
+    added: Added,
+    added_columns: Vec<Column>,
+    rows: RowPipeline,
+    encoder: Arc<dyn Encoder>,
 }
 
-/// The format that was asked for, or that the other options imply.
-fn choose_format(source: &dyn Table, rows: &RowOptions) -> Result<Format> {
-    let format = rows.format.unwrap_or(match source.raw_suffix() {
-        None => Format::Tsv,
-        // The shuffle is done by sorting lines.
-        Some(_) if rows.shuffle_key.is_some() && source.is_quoted() => Format::Tsv,
-        Some("csv") if rows.columns.is_some() => Format::Csv,
-        Some(_) if rows.columns.is_some() => Format::Tsv,
-        Some(_) => Format::Raw,
-    });
-    let (name, null) = (format.name(), rows.null.as_deref().unwrap_or_default());
-    let complaint = match format {
-        Format::Raw if source.raw_suffix().is_none() => {
-            "--format raw is for text and logs; a table has no text of its own".to_owned()
-        }
-        Format::Raw if rows.columns.is_some() => "--columns cannot be used with --format raw".to_owned(),
-        Format::Raw if rows.bytes.is_some() => "--bytes cannot be used with --format raw".to_owned(),
-        Format::Jsonl if rows.header => {
-            "--header cannot be used with --format jsonl, which names every value".to_owned()
-        }
-        Format::Jsonl | Format::Pig | Format::Raw if rows.null.is_some() => {
-            format!("--null is for --format tsv and csv, not {name}")
-        }
-        Format::Tsv if null.contains(['\t', '\n', '\r']) => "--null cannot hold a tab or a line end".to_owned(),
-        Format::Csv if null.contains([',', '"', '\n', '\r']) => {
-            "--null cannot hold a comma, a quote or a line end in csv".to_owned()
-        }
-        _ => return Ok(format),
-    };
-    Err(Error::usage(complaint))
-}
-
-/// A JSON reader keeps only one value of a key. That loses nothing only if `--columns` repeats a column.
-fn check_keys_differ(renderer: &Renderer, own: usize, selected: bool) -> Result<()> {
-    let names: Vec<&str> = renderer.columns().map(|column| column.name.as_str()).collect();
-    let (added, own) = names.split_at(names.len() - own);
-    let mut seen = HashSet::new();
-    match own.iter().find(|name| added.contains(name) || !seen.insert(**name) && !selected) {
-        Some(name) => Err(Error::usage(format_args!(
-            "--format jsonl: two columns are named `{name}`; leave one out with --columns, or select it by position"
-        ))),
-        None => Ok(()),
-    }
-}
-
-/// What a view is made from.
-struct Parts {
-    roots: Arc<[PathBuf]>,
-    kind: Kind,
-    source: Arc<dyn Table>,
-    options: Options,
-    revisited: bool,
-}
-
-impl Parts {
-    /// `plan` is called last, so that wrong options are refused before any slow planning.
-    fn assemble(self, merge: bool, plan: impl FnOnce(&dyn Table) -> Result<Plan>) -> Result<View> {
-        let Self { roots, kind, mut source, options, revisited } = self;
-        let rows = &options.rows;
-        let format = choose_format(&*source, rows)?;
-        if let Some(headed) = rows.header.then(|| source.with_header()).flatten() {
-            source = headed?;
-        }
-        let entries = rows
-            .columns
-            .as_ref()
-            .map(|list| Entry::parse_list(list, source.columns(), |name| source.special_column(name)));
-        let (entries, added, raw) = (entries.transpose()?, rows.added(), format == Format::Raw);
-        let request =
-            ScanRequest { entries: entries.clone(), raw, numbered: added.any(), header: rows.header, merge, revisited };
-        let reader = Arc::clone(&source).reader(request)?;
-        let null = rows.null.as_deref().unwrap_or_default();
-        let renderer = Renderer::new(format, null, rows.bytes, added, reader.columns(), !source.numbers_rows());
-        if format == Format::Jsonl {
-            check_keys_differ(&renderer, reader.columns().len(), entries.is_some())?;
-        }
-        let header = match rows.header {
-            true if raw => renderer.header(&reader.raw_dialect(None)?, &reader.raw_header()?)?,
-            true => renderer.header(&RawDialect::default(), &[])?,
-            false => Vec::new(),
-        };
-        let plan = plan(&*source)?;
-        Ok(View { roots, kind, source, options, plan, entries, format, reader, renderer, header, revisited })
-    }
+/// Lists and opens some paths as one source.
+pub(crate) fn open_source(engine: &Arc<Engine>, paths: &[impl AsRef<Path>], options: &Options) -> Result<Arc<Source>> {
+    let reading = options.source.reading()?;
+    Listing::of(engine, paths, reading.kind)?.open(&reading)
 }
 
 impl View {
     /// Opens Zebra tables, TFiles, YARN logs or text. Several sources are read end to end.
     pub fn open(sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
-        Self::open_for(sources, options, false)
+        Self::open_in(library_engine(), sources, options, Purpose::Stream)
+    }
+
+    pub(crate) fn open_in(
+        engine: &Arc<Engine>,
+        sources: &[impl AsRef<Path>],
+        options: &Options,
+        purpose: Purpose,
+    ) -> Result<Self> {
+        Self::of_source(open_source(engine, sources, options)?, options, purpose)
     }
 
     /// For writing all of it. Text that is passed on as it is stored is then not cut, so no cut can be in doubt.
-    pub(crate) fn open_whole(sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
-        let listing = Listing::of(sources, options.source.kind)?;
-        let (roots, kind) = (listing.roots.clone(), listing.kind);
-        let (source, mut options) = (listing.open(&options.source)?, options.clone());
-        if kind == Kind::Text && choose_format(&*source, &options.rows)? == Format::Raw && !options.rows.added().any() {
+    pub(crate) fn open_whole(engine: &Arc<Engine>, sources: &[impl AsRef<Path>], options: &Options) -> Result<Self> {
+        let (source, mut options) = (open_source(engine, sources, options)?, options.clone());
+        let is_verbatim = build::choose_format(&source, &options.rows)? == Format::Raw && !options.rows.added().any();
+        if is_verbatim && source.properties.rows == Rows::Placed {
             options.plan.set_cut(Cut::Size(u64::MAX));
         }
-        Self::of_source(roots, kind, source, &options, false)
+        Self::of_source(source, &options, Purpose::Stream)
     }
 
-    /// `revisited` says that parts of it will be read more than once.
-    pub(crate) fn open_for(sources: &[impl AsRef<Path>], options: &Options, revisited: bool) -> Result<Self> {
-        let listing = Listing::of(sources, options.source.kind)?;
-        let (roots, kind) = (listing.roots.clone(), listing.kind);
-        Self::of_source(roots, kind, listing.open(&options.source)?, options, revisited)
-    }
-
-    pub(crate) fn of_source(
-        roots: Vec<PathBuf>,
-        kind: Kind,
-        source: Arc<dyn Table>,
-        options: &Options,
-        revisited: bool,
-    ) -> Result<Self> {
-        let request = options.plan.request();
-        let parts = Parts { roots: roots.into(), kind, source, options: options.clone(), revisited };
-        parts.assemble(request.merge, |source| Ok(Plan { splits: source.plan(&request)?.into(), request, first: 0 }))
-    }
-
-    /// The columns of its rows: first any that options add, then the table's own. Text without a header or schema
-    /// has none, and a row of text may have more fields than there are columns.
+    /// The columns of its rows: first any that options add, then the table's own, then any partitions. Text without a
+    /// header or schema has none of its own, and a row of text may have more fields than that before its partitions.
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
-        self.renderer.columns()
+        self.added_columns.iter().chain(&self.rows.columns).chain(&self.rows.appended)
     }
 
     /// The number of splits.
@@ -190,18 +127,29 @@ impl View {
     }
 
     /// The name of a split's file in a mount.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such split.
     #[must_use]
     pub fn name(&self, split: usize) -> OsString {
-        self.source.name(self.split(split)).unwrap_or_else(|| {
-            let width = (self.split_count() - 1).to_string().len().max(5);
-            let suffix = self.source.raw_suffix().filter(|_| self.format == Format::Raw).unwrap_or(self.format.name());
-            format!("split-{split:0width$}.{suffix}").into()
-        })
+        assert!(split < self.split_count(), "there is no split {split}");
+        if self.source.properties.rows == Rows::None
+            && let Some(label) = self.source.table.label(&self.split(split))
+        {
+            return label.name;
+        }
+        let width = (self.split_count() - 1).to_string().len().max(5);
+        let suffix = match self.source.properties.raw {
+            Some(raw) if self.format == Format::Raw => raw.suffix,
+            _ => self.format.name(),
+        };
+        format!("split-{split:0width$}.{suffix}").into()
     }
 
     /// The bytes that a split was planned from: one range for each file that it spans.
     pub fn locations(&self, split: usize) -> Result<Vec<Location>> {
-        self.split(split).segments.iter().map(|segment| self.source.locate(segment)).collect()
+        self.split(split).segments.iter().map(|segment| self.source.table.locate(segment)).collect()
     }
 
     /// How many rows a split has, or `None` for a log. A table's are counted from its indexes; text has to be read.
@@ -210,12 +158,15 @@ impl View {
     }
 
     pub(crate) fn count(&self, split: usize) -> Result<Option<Counted>> {
-        self.source.has_rows().then(|| self.source.count(self.split(split))).transpose()
+        (self.source.properties.rows != Rows::None).then(|| self.source.table.count(&self.split(split))).transpose()
     }
 
     /// The rows of all its splits.
     pub(crate) fn planned_rows(&self) -> Result<u64> {
-        self.source.count_all(&self.plan.request, &self.plan.splits)
+        match (self.source.properties.rows, &self.plan.request) {
+            (Rows::Numbered { total }, PlanRequest { rows: None, keys, .. }) if keys.is_empty() => Ok(total),
+            _ => self.plan.splits.splits().map(|split| Ok(self.source.table.count(&split)?.rows)).sum(),
+        }
     }
 
     /// The split with this name.
@@ -232,46 +183,47 @@ impl View {
         None
     }
 
-    pub(crate) fn split(&self, split: usize) -> &Split {
-        &self.plan.splits[split]
+    pub(crate) fn split(&self, split: usize) -> Split {
+        self.plan.splits.split(split)
     }
 
-    pub(crate) fn shares_plan(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.plan.splits, &other.plan.splits)
+    /// What its plan holds against the budget.
+    pub(crate) fn plan_memory(&self) -> usize {
+        self.plan.memory.as_ref().map_or(0, |memory| memory.bytes / Arc::strong_count(memory))
     }
 
-    pub(crate) fn roots(&self) -> &[PathBuf] {
-        &self.roots
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.source.engine
     }
 
-    pub(crate) fn source(&self) -> &dyn Table {
-        &*self.source
+    pub(crate) fn source(&self) -> &Source {
+        &self.source
     }
 
-    pub(crate) fn reader(&self) -> &dyn Scanner {
-        &*self.reader
+    pub(crate) fn scanner(&self) -> &dyn Scanner {
+        &*self.rows.scanner
     }
 
     pub(crate) fn format(&self) -> Format {
         self.format
     }
 
+    /// What every split starts with.
     pub(crate) fn header(&self) -> &[u8] {
-        &self.header
+        self.encoder.header()
     }
 
     /// Every file that any split depends on, once.
     pub(crate) fn files(&self) -> Vec<Arc<SourceFile>> {
-        let own = self.plan.splits.iter().flat_map(|split| self.reader.files(split));
-        let mut seen = HashSet::new();
-        own.chain(self.reader.shared_files()).filter(|file| seen.insert(file.id())).collect()
+        let (own, mut seen) = (self.scanner().files(&self.plan.splits.whole()), HashSet::new());
+        own.into_iter().chain(self.scanner().shared_files()).filter(|file| seen.insert(file.id())).collect()
     }
 
     /// Feeds `hasher` everything that the splits' bytes depend on.
     pub(crate) fn hash_identity(&self, hasher: &mut impl Hasher) {
-        let Self { roots, kind, options, plan, format, header, .. } = self;
-        (roots, kind, &options.rows, &options.source, format, header, plan.request.merge, &plan.splits).hash(hasher);
-        self.source.hash_context(hasher);
+        let Self { source, options, plan, format, .. } = self;
+        (&source.roots, source.kind, &source.columns, source.properties.context).hash(hasher);
+        (&options.rows, &options.source, format, self.header(), plan.request.merge, &plan.splits).hash(hasher);
         self.files().iter().for_each(|file| file.hash_identity(hasher));
     }
 }

@@ -6,9 +6,10 @@ use std::ffi::OsStr;
 use std::sync::Arc;
 
 use super::options::{Options, PlanOptions, RowOptions, SourceOptions};
-use super::{Parts, Plan, View};
-use crate::error::{Error, Result};
-use crate::output::text::Format;
+use super::{View, ViewPlan};
+use crate::error::{Error, ErrorKind, Result};
+use crate::limits;
+use crate::output::Format;
 use crate::plan::PlanRequest;
 use crate::scan::Entry;
 
@@ -55,24 +56,26 @@ fn overlaid(outer: &RowOptions, inner: RowOptions) -> RowOptions {
 impl View {
     /// Fails if `inner` would show, or let someone probe, what this view's `--columns` leaves out.
     fn check_hides(&self, inner: &Options) -> Result<()> {
-        let Some(shown) = &self.entries else { return Ok(()) };
+        let (Some(shown), source) = (&self.entries, &self.source) else { return Ok(()) };
         let is_shown = |entry: &Entry| shown.iter().any(|outer| outer.covers(entry));
-        if let Some(list) = &inner.rows.columns {
-            let wanted = Entry::parse_list(list, self.source.columns(), |name| self.source.special_column(name))?;
-            if let Some(hidden) = wanted.iter().find(|entry| !is_shown(entry)) {
-                return Err(Error::usage(format_args!(
-                    "--columns: `{}` is left out by the view above",
-                    hidden.column.name
-                )));
-            }
+        let wanted = inner.rows.columns.as_deref().map(|list| source.entries(list)).transpose()?;
+        if let Some(hidden) = wanted.iter().flatten().find(|entry| !is_shown(entry)) {
+            return Err(Error::usage(format_args!(
+                "--columns: `{}` is left out by the view above",
+                hidden.column.name
+            )));
         }
         // Seeking reveals the first sort column, and merging all of them.
-        let revealed = if inner.plan.merge { usize::MAX } else { usize::from(inner.plan.keys.is_some()) };
-        let columns = Entry::all(self.source.columns());
-        if !self.source.sort_columns(revealed).into_iter().all(|at| is_shown(&columns[at])) {
+        let revealed: &[usize] = match inner.plan {
+            PlanOptions { merge: true, .. } => &source.properties.sort_columns,
+            PlanOptions { keys: Some(_), .. } => &source.properties.first_sort_columns,
+            _ => &[],
+        };
+        let is_revealed = |entry: &&Entry| revealed.contains(&source.stored_position(entry.path[0]));
+        if !Entry::all(source.own_columns()).iter().filter(is_revealed).all(is_shown) {
             return Err(Error::usage("--keys and --merge would reveal a sort column that the view above leaves out"));
         }
-        if inner.rows.header && self.source.with_header().is_some() {
+        if inner.rows.header && source.table.headed().is_some() {
             return Err(Error::usage(
                 "--header would show all of the first row as names; mount with --input-header or --no-input-header",
             ));
@@ -89,6 +92,9 @@ impl View {
         if inner.source != SourceOptions::default() {
             return Err(Error::usage("how the source is read is settled when it is mounted"));
         }
+        if self.depth >= limits::NESTED_VIEWS {
+            return Err(Error::usage(format_args!("it is over the limit of {} nested views", limits::NESTED_VIEWS)));
+        }
         self.check_hides(&inner)?;
         let request = narrowed(&self.plan.request, &inner);
         let options = Options {
@@ -96,10 +102,18 @@ impl View {
             rows: overlaid(&self.options.rows, inner.rows),
             source: self.options.source.clone(),
         };
-        let (roots, source) = (Arc::clone(&self.roots), Arc::clone(&self.source));
-        Parts { roots, kind: self.kind, source, options, revisited: self.revisited }.assemble(request.merge, |source| {
-            let same = request == self.plan.request && std::ptr::addr_eq(source, Arc::as_ptr(&self.source));
-            Ok(if same { self.plan.clone() } else { Plan { splits: source.plan(&request)?.into(), request, first: 0 } })
-        })
+        let view = Self::build(Arc::clone(&self.source), options, self.purpose, |source| {
+            if request == self.plan.request && Arc::ptr_eq(source, &self.source) {
+                return Ok(self.plan.clone());
+            }
+            let plan = ViewPlan::new(source, request)?;
+            let memory = source.engine.reserve_plan(plan.splits.weight()).ok_or_else(|| {
+                let cause =
+                    "its plan does not fit beside those of the other views; make fewer splits, or raise --memory";
+                Error::new(ErrorKind::Io(std::io::ErrorKind::OutOfMemory), cause)
+            })?;
+            Ok(ViewPlan { memory: Some(Arc::new(memory)), ..plan })
+        })?;
+        Ok(Self { depth: self.depth + 1, ..view })
     }
 }

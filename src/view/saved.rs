@@ -5,16 +5,19 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::options::{Kind, Options, SourceOptions};
-use super::{Parts, Plan, View, open};
+use super::options::{Options, SourceOptions};
+use super::{Purpose, View, ViewPlan};
+use crate::engine::Engine;
 use crate::error::{Context, Error, Result, ensure};
-use crate::plan::{Segment, Split};
+use crate::plan::{Plan, Segment, Split};
+use crate::source::{Kind, Partitions, Restoring, Source};
 
-/// Version 2 added the dialect of text, and made `delimiter` a list of bytes.
+/// Version 2 added partitions and the dialect of text, and made `delimiter` a list of bytes.
 const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
@@ -44,6 +47,8 @@ struct Descriptor {
     /// The options of the plan and of reading the source that were given.
     options: serde_json::Map<String, Value>,
     source: Value,
+    #[serde(default, skip_serializing_if = "Partitions::is_empty")]
+    partitions: Partitions,
     segments: Vec<Segment>,
 }
 
@@ -60,7 +65,10 @@ impl View {
     /// Appends the line for a split. `resolve` adds its row range.
     pub(crate) fn write_plan_line(&self, split: usize, resolve: bool, mut out: impl Write) -> Result<()> {
         let counted = if resolve { self.count(split)? } else { None };
-        let (source, segments) = self.source.descriptor(self.split(split))?;
+        let (table, planned) = (&self.source.table, self.split(split));
+        let (source, segments) = table.descriptor(&planned)?;
+        let partitions =
+            self.source.partitions.narrowed(planned.segments.iter().map(|segment| table.home(segment).folder));
         let places = self.locations(split)?.into_iter();
         let line = Line {
             index: split,
@@ -76,9 +84,10 @@ impl View {
             rows: counted.map(|counted| counted.rows),
             descriptor: Descriptor {
                 version: VERSION,
-                kind: self.kind,
+                kind: self.source.kind,
                 options: given(&self.options)?,
                 source,
+                partitions,
                 segments,
             },
         };
@@ -105,11 +114,11 @@ impl Line {
 
     /// A view whose only split is this one. `options` may repeat the plan's own, but not contradict them, and the
     /// split must lie in `sources` if there are any.
-    pub(crate) fn open(self, options: &Options, sources: &[PathBuf]) -> Result<View> {
-        let Descriptor { kind, options: mut planned, source, segments, .. } = self.descriptor;
+    pub(crate) fn open(self, engine: &Arc<Engine>, options: &Options, sources: &[PathBuf]) -> Result<View> {
+        let Descriptor { kind, options: mut planned, source, partitions, segments, .. } = self.descriptor;
         let header_is_open = !planned.contains_key("input_header") && !planned.contains_key("no_input_header");
         for (name, value) in given(options)? {
-            let is_free = header_is_open && name.ends_with("input_header") && kind == Kind::Text;
+            let is_free = header_is_open && name.ends_with("input_header") && kind == Kind::TEXT;
             if planned.insert(name.clone(), value.clone()) != Some(value) && !is_free {
                 let name = name.replace('_', "-");
                 return Err(Error::usage(format_args!(
@@ -129,9 +138,17 @@ impl Line {
         let reading: SourceOptions = serde_json::from_value(planned.clone().into())?;
         let options =
             Options { plan: serde_json::from_value(planned.into())?, rows: options.rows.clone(), source: reading };
-        let (source, request) = (open::restore(kind, source, &segments, &options)?, options.plan.request());
-        let plan = Plan { request, splits: [Split { segments, first_row: None }].into(), first: self.index };
-        Parts { roots: sources.into(), kind, source, options, revisited: false }
-            .assemble(plan.request.merge, |_| Ok(plan))
+        let (reading, shows_header) = (options.source.reading()?, options.rows.header);
+        let table = (kind.restore)(Restoring {
+            engine,
+            descriptor: source,
+            segments: &segments,
+            options: &reading,
+            shows_header,
+        })?;
+        let source = Source::new(engine, sources.into(), kind, table, partitions, reading.schema)?;
+        let splits = Arc::new(Plan::listed(vec![Split::new(segments, None)]));
+        let plan = ViewPlan { request: options.plan.request(), splits, first: self.index, memory: None };
+        View::build(source, options, Purpose::Stream, |_| Ok(plan))
     }
 }

@@ -194,7 +194,7 @@ test_unmount_does_not_wait_for_a_stuck_daemon() {
     table weblog
     mount_table weblog mnt
     kill -STOP "$DAEMON"
-    timeout 30 splitfs unmount mnt
+    splitfs unmount mnt
     is_unmounted
     kill -CONT "$DAEMON"
     eventually has_ended "$DAEMON"
@@ -218,4 +218,15 @@ test_descriptors_of_the_caller_name_the_log_and_the_source() {
     note_daemon mnt
     equal "$(cat mnt/*)" row
     eventually grep -q 'mounted on' log
+}
+
+test_a_hangup_stays_ignored_under_nohup() {
+    seq 10 >a.txt
+    nohup splitfs mount --foreground a.txt mnt &>log &
+    eventually attribute pid mnt
+    note_daemon mnt
+    kill -HUP "$DAEMON"
+    kill -TERM "$DAEMON"
+    # Heeded, the hangup would have made this the second signal, which ends a mount with a failure.
+    ends_with 0 "$DAEMON"
 }

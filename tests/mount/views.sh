@@ -249,3 +249,14 @@ test_an_empty_split_starts_at_the_next_row() {
     equal "$(attribute first_row mnt/@rows+7000..7000/split-00000.tsv)" 7000
     equal "$(attribute first_row mnt/@rows+30000../@splits+2/split-00001.tsv)" 20000
 }
+
+test_a_view_cannot_show_a_partition_that_the_mount_hides() {
+    mkdir -p t/day=1/secret=x
+    echo a >t/day=1/secret=x/part-0
+    mount_table --schema v:string --columns day,v t mnt
+    equal "$(cat mnt/*)" $'1\ta'
+    equal "$(cat mnt/@columns+day/*)" 1
+    fails 'Invalid argument' ls mnt/@columns+secret
+    fails 'Invalid argument' ls mnt/@no-partitions
+    fails 'Invalid argument' ls mnt/@schema+w:int
+}

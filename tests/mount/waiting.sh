@@ -14,7 +14,7 @@ mount_with_a_stalled_split() {
     kill -STOP "$LOWER"
 }
 
-is_waiting() { grep -Eq 'request_wait_answer|fuse_' "/proc/$1/wchan"; }
+is_waiting() { grep -Eq 'request_wait_answer|fuse_|folio_wait|wait_on_page' "/proc/$1/wchan"; }
 
 # start_reader COMMAND... sets READER to a process that is waiting for the mount.
 start_reader() {
@@ -112,4 +112,22 @@ test_killing_the_daemon_fails_the_lookup() {
     empty reader.out
     unmount_table
     is_unmounted
+}
+
+test_stalled_reads_of_raw_text_hold_up_nobody_else() {
+    local block
+    lines 1000000 slow >slow.tsv
+    lines 1000 quick >quick.tsv
+    mkdir lower
+    mount_table slow.tsv lower
+    LOWER=$DAEMON
+    mount_table lower/split-00000.tsv quick.tsv mnt
+    exec 3<mnt/split-00000.tsv
+    kill -STOP "$LOWER"
+    for block in {1..30}; do
+        start_reader python3 -S -c "import os; os.pread(3, 1, $block << 20)"
+    done
+    timeout 30 cmp mnt/split-00001.tsv quick.tsv
+    kill -CONT "$LOWER"
+    ends_with 0 "$READER"
 }

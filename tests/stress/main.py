@@ -56,7 +56,7 @@ def crowd(mount: Mount, rows: int, in_order_count: int, jumps: int) -> None:
         f"{in_order_count} sequential and {len(scattered)} random readers",
         f"{len(splits)} split{'s' * (len(splits) > 1)}",
         f"{tally.size / 1e6:.0f} MB checked",
-        f"longest wait {tally.longest_wait:.1f} s",
+        f"longest wait {tally.longest_wait:.1f} s, and {tally.longest_read:.1f} s once sized",
     )
 
 

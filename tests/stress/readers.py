@@ -22,6 +22,8 @@ _FORK = multiprocessing.get_context("fork")
 class Tally:
     size: int = 0
     longest_wait: float = 0
+    # Of those, the longest for a split that was already sized.
+    longest_read: float = 0
     # Where in the table's text each split that was opened starts, and its size.
     places: set[tuple[str, int, int]] = field(default_factory=set)
 
@@ -39,7 +41,9 @@ class Reader:
         self.tally, self.answered, self.asked = Tally(), answered, time.monotonic()
 
     def pread(self, fd: int, length: int, offset: int) -> bytes:
+        began = time.monotonic()
         text, now = os.pread(fd, length, offset), time.monotonic()
+        self.tally.longest_read = max(self.tally.longest_read, now - began)
         self.tally.size += len(text)
         self.tally.longest_wait, self.asked = max(self.tally.longest_wait, now - self.asked), now
         self.answered()
@@ -109,6 +113,7 @@ def run(jobs: Sequence[Job]) -> Tally:
                 check(isinstance(tally, Tally), str(tally))
                 total.size += tally.size
                 total.longest_wait = max(total.longest_wait, tally.longest_wait)
+                total.longest_read = max(total.longest_read, tally.longest_read)
                 total.places |= tally.places
                 del running[results]
             stalled = [number for number in running.values() if time.monotonic() > answered[number] + PATIENCE]

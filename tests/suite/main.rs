@@ -3,11 +3,15 @@
 mod fixtures;
 mod import;
 mod inflate;
+mod laws;
 mod limits;
+#[path = "../mount/model.rs"]
 mod mount;
+mod partitions;
 mod plans;
 mod refusals;
 mod releases;
+mod schema;
 mod support;
 mod text_dialects;
 mod text_evidence;

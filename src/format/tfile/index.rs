@@ -64,6 +64,7 @@ impl Codec {
         if self == Self::Gz && stored.end - stored.start <= 2 * raw as u64 + 1024 {
             inflate_whole(&file.read(stored)?, bytes.room(raw))?;
             bytes.advance(raw);
+            file.engine.stats.bytes_inflated.add(raw);
         } else {
             let found = self.decoder(file, stored).fill(&mut bytes, raw + 1)?;
             ensure!(found == raw, "it does not hold the {raw} bytes that the index gives");

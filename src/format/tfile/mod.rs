@@ -3,6 +3,7 @@
 //! `docs/formats.md` has the layout. Every length that is read is bounded before anything is allocated for it.
 
 mod index;
+mod outline;
 mod page;
 mod partial;
 mod records;
@@ -17,7 +18,7 @@ pub(crate) use page::{Page, PageRef};
 pub(crate) use records::{Records, ValueCursor};
 
 use crate::codec::Stream;
-use crate::engine::{Buffer, block_cache};
+use crate::engine::Buffer;
 use crate::error::{Context, Result, ensure};
 use crate::io::file::SourceFile;
 
@@ -30,7 +31,7 @@ pub(crate) struct TFile {
 
 impl TFile {
     pub(crate) fn open(file: &Arc<SourceFile>) -> Result<Self> {
-        let index = block_cache::get([file.id(), 0, 0, 0], 0, || Index::read(file)).in_file(file.path())?;
+        let index = file.engine.blocks.get([file.id(), 0, 0], 0, || Index::read(file)).in_file(file.path())?;
         Ok(Self { file: Arc::clone(file), index })
     }
 
@@ -66,7 +67,7 @@ impl TFile {
     /// A block's decoded bytes, with a snapshot every `stride` of them.
     pub(crate) fn stream(&self, block: usize, stride: u64) -> Arc<Stream> {
         let (codec, file, stored) = (self.index.codec, Arc::clone(&self.file), self.index.blocks[block].stored.clone());
-        Stream::new(stride, move || Ok(codec.decoder(&file, stored.clone())))
+        Stream::new(&self.file.engine, stride, move || Ok(codec.decoder(&file, stored.clone())))
     }
 
     /// Names a block in a message.

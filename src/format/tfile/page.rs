@@ -10,16 +10,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::index::checked_raw;
+use super::outline::Outline;
 use super::varint::Fields;
-use super::{Records, TFile, ValueCursor, partial};
-use crate::codec::Stream;
-use crate::engine::{Buffer, block_cache, stats};
+use super::{TFile, partial};
+use crate::engine::{Buffer, block_cache};
 use crate::error::{Context, Error, Result, ensure};
 use crate::limits;
 use crate::value::{ByteRange, PackedRange};
 
 /// Two offsets index each record.
 const INDEX_ENTRY: usize = size_of::<PackedRange>();
+/// No limit on the memory of a page is taken to be less than this.
+const SMALLEST_PAGE: usize = 2 << 10;
 
 pub(crate) struct Page {
     bytes: Buffer,
@@ -36,7 +38,7 @@ impl block_cache::Item for Page {
     }
 }
 
-fn row_too_big() -> Error {
+pub(super) fn row_too_big() -> Error {
     Error::data(format_args!("a row is over the limit of {} MiB", limits::ROW_BYTES >> 20))
 }
 
@@ -143,45 +145,6 @@ fn join_value(data: &mut [u8], at: usize) -> Result<Range<usize>> {
     }
 }
 
-/// Where the pages of an oversized block lie.
-struct Outline {
-    stream: Arc<Stream>,
-    /// The first record and offset of each page, and then the block's end.
-    starts: Vec<(u64, u64)>,
-}
-
-impl block_cache::Item for Outline {
-    fn weight(&self) -> usize {
-        size_of_val(self.starts.as_slice())
-    }
-}
-
-impl Outline {
-    fn make(tfile: &TFile, number: usize, raw: u64, stride: u64) -> Result<Self> {
-        let (block, stream) = (&tfile.index.blocks[number], tfile.stream(number, stride));
-        let mut records = Records::new(stream.open(0, true)?, ValueCursor::default());
-        let mut starts: Vec<(u64, u64)> = Vec::new();
-        for record in block.records.clone() {
-            let offset = records.cursor().offset;
-            // Pages start just after the stream's snapshots, and sooner if their index would outgrow them.
-            if starts.last().is_none_or(|last| offset / stride > last.1 / stride || record - last.0 >= stride / 8) {
-                starts.push((record, offset));
-            }
-            let key = records.next_key()?.ok_or_else(|| Error::data("it has fewer records than the index gives"))?;
-            ensure!(record + 1 < block.records.end || *key == *block.last_key, "its last key is not the indexed one");
-            if records.value(limits::ROW_BYTES as u64 + 1, None)? > limits::ROW_BYTES as u64 {
-                return Err(row_too_big());
-            }
-            ensure!(records.cursor().offset <= raw, "it holds more than the {raw} bytes that the index gives");
-        }
-        ensure!(records.next_key()?.is_none(), "it has more records than the index gives");
-        ensure!(records.cursor().offset == raw, "it does not hold the {raw} bytes that the index gives");
-        starts.push((block.records.end, raw));
-        stats::BLOCKS_INFLATED.add(1);
-        Ok(Self { stream, starts })
-    }
-}
-
 /// A page that can be loaded.
 #[derive(Clone)]
 pub(crate) struct PageRef {
@@ -207,11 +170,16 @@ impl TFile {
     pub(crate) fn page_of(&self, record: u64, limit: usize) -> Result<PageRef> {
         let mut page = self.block_of(record)?;
         let (number, raw) = (page.block, page.raw_len());
+        let limit = limit.max(SMALLEST_PAGE);
         if page.weight() > limit {
             let stride = (limit as u64 / 2).min(4 << 20);
-            let key = [self.file.id(), number as u64, stride, 0];
-            let outline =
-                block_cache::get(key, 0, || Outline::make(self, number, raw, stride)).within(|| self.place(number))?;
+            let key = [self.file.id(), number as u64, stride];
+            let outline = self
+                .file
+                .engine
+                .blocks
+                .get(key, 0, || Outline::make(self, number, raw, stride))
+                .within(|| self.place(number))?;
             let at = outline.starts.partition_point(|start| start.0 <= record);
             let (first, end) = (outline.starts[at - 1], outline.starts[at]);
             (page.records, page.bytes, page.outline) = (first.0..end.0, first.1..end.1, Some(outline));
@@ -244,7 +212,7 @@ impl TFile {
 
 impl PageRef {
     fn key(&self) -> block_cache::Key {
-        [self.tfile.file.id(), self.records.start, self.records.end, 0]
+        [self.tfile.file.id(), self.records.start, self.records.end]
     }
 
     pub(crate) fn raw_len(&self) -> u64 {
@@ -260,10 +228,10 @@ impl PageRef {
         let (block, len) = (&index.blocks[self.block], self.raw_len() as usize);
         let page = if let Some(outline) = &self.outline {
             let mut bytes = Buffer::with_capacity(len);
-            outline.stream.open(self.bytes.start, true)?.fill(&mut bytes, len)?;
+            outline.open(self.bytes.start)?.fill(&mut bytes, len)?;
             Page::new(bytes, self.records.clone())?
         } else {
-            stats::BLOCKS_INFLATED.add(1);
+            file.engine.stats.blocks_inflated.add(1);
             Page::new(index.codec.decode(file, block.stored.clone(), len)?, self.records.clone())?
         };
         let ends_right = self.records.end < block.records.end || *page.key(self.records.end - 1) == *block.last_key;
@@ -272,12 +240,17 @@ impl PageRef {
     }
 
     pub(crate) fn load(&self) -> Result<Arc<Page>> {
-        block_cache::get(self.key(), self.weight(), || self.decode()).within(|| self.tfile.place(self.block))
+        self.tfile
+            .file
+            .engine
+            .blocks
+            .get(self.key(), self.weight(), || self.decode())
+            .within(|| self.tfile.place(self.block))
     }
 
     /// Like [`load`](Self::load), but gives `None` instead of waiting for another thread that is loading it.
     pub(crate) fn try_load(&self) -> Result<Option<Arc<Page>>> {
-        Ok(match block_cache::lookup(self.key(), self.weight()) {
+        Ok(match self.tfile.file.engine.blocks.lookup(self.key(), self.weight()) {
             block_cache::Lookup::Ready(page) => Some(page),
             block_cache::Lookup::Busy => None,
             block_cache::Lookup::Missing(claim) => {
@@ -294,7 +267,7 @@ impl PageRef {
     /// A page with at least `records` of this whole block, for the least work. **The block's checksum may not have been seen**, so the
     /// caller must have another way to know that they are right.
     pub(crate) fn load_partly(&self, records: Range<u64>) -> Result<Arc<Page>> {
-        if self.raw_len() <= partial::STRIDE || block_cache::find::<Page>(self.key()).is_some() {
+        if self.raw_len() <= partial::STRIDE || self.tfile.file.engine.blocks.find::<Page>(self.key()).is_some() {
             return self.load();
         }
         partial::read(&self.tfile, self.block, records).map(Arc::new).within(|| self.tfile.place(self.block))
@@ -304,7 +277,14 @@ impl PageRef {
     /// keeps reusing the same few buffers.
     pub(crate) fn used(&self, page: &Page, count: u64) {
         if page.records == self.records && page.unread.fetch_sub(count, Relaxed) <= count {
-            block_cache::remove::<Page>(self.key());
+            let TFile { file, index } = &self.tfile;
+            file.engine.blocks.remove::<Page>(self.key());
+            if let Some(outline) = &self.outline
+                && outline.is_on_disk()
+                && self.records.end == index.blocks[self.block].records.end
+            {
+                self.tfile.file.engine.blocks.remove::<Outline>([file.id(), self.block as u64, outline.stride]);
+            }
         }
     }
 }

@@ -54,7 +54,7 @@ fn record_end(data: &[u8], at: usize) -> Option<usize> {
 pub(super) fn read(tfile: &TFile, number: usize, records: Range<u64>) -> Result<Page> {
     let block = &tfile.index.blocks[number];
     let new_trail = || Ok(Trail { stream: tfile.stream(number, STRIDE), offsets: Mutex::default() });
-    let trail = block_cache::get([tfile.file.id(), number as u64, 0, 0], 0, new_trail)?;
+    let trail = tfile.file.engine.blocks.get([tfile.file.id(), number as u64, 0], 0, new_trail)?;
     let nearest = trail.offsets.lock().range(..=records.start).next_back().map(|(record, offset)| (*record, *offset));
     // `bytes` start at `offset`, and record `next` at `at` in them.
     let (mut next, mut offset) = nearest.unwrap_or((block.records.start, 0));

@@ -7,10 +7,11 @@ use std::sync::mpsc::SyncSender;
 
 use super::design::{self, Design};
 use super::rows::Cells;
+use crate::engine::Budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::tfile::Codec;
 use crate::format::tfile::writer::{Level, RawBlock};
-use crate::{engine, limits};
+use crate::limits;
 
 const PART_BYTES: f64 = (1u64 << 30) as f64;
 /// Several windows of deflate, so that its slow start counts for little.
@@ -94,9 +95,14 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    pub(super) fn new(design: &Design, sizes: Sizes, steps: SyncSender<Step<(RawBlock, Level)>>) -> Self {
+    pub(super) fn new(
+        budget: &Budget,
+        design: &Design,
+        sizes: Sizes,
+        steps: SyncSender<Step<(RawBlock, Level)>>,
+    ) -> Self {
         // Every group has a block open, and a few more are being compressed.
-        let share = engine::budget().total / 2 / (design.groups.len() + 4);
+        let share = budget.open_blocks() / (design.groups.len() + 4);
         let limit = share.clamp(SMALLEST_LIMIT, limits::BLOCK_BYTES as usize / 2);
         let (BlockSize::Raw(size) | BlockSize::Stored(size)) = sizes.block;
         let filling = |group| Filling {

@@ -15,7 +15,7 @@ use std::thread;
 use self::blocks::Step;
 pub(crate) use self::blocks::{BlockSize, Blocks, Sizes};
 pub(crate) use self::design::{Design, check_schema, fault_in_name};
-use crate::engine::{Buffer, workers};
+use crate::engine::{Buffer, Engine};
 use crate::error::{Context, Result, ensure};
 use crate::format::tfile::Codec;
 use crate::format::tfile::writer::{Level, RawBlock, StoredBlock, Summary, Writer, put_blob, put_size};
@@ -104,6 +104,7 @@ impl GroupFiles {
 /// Writes the rows that `fill` pushes. Nothing opens `root` as a table before all else is in it. Errors in writing
 /// name `shown` in its place.
 pub(crate) fn write_table(
+    engine: &Engine,
     root: &Path,
     shown: &Path,
     design: &Design,
@@ -130,9 +131,9 @@ pub(crate) fn write_table(
         Step::EndPart => groups.iter_mut().try_for_each(|group| group.end_part(design.comparator())),
     };
     thread::scope(|scope| {
-        let store = || workers::ordered(receiver.into_iter().map(Ok), compress, append).in_file(shown);
+        let store = || engine.ordered(receiver.into_iter().map(Ok), compress, append).in_file(shown);
         let storing = thread::Builder::new().spawn_scoped(scope, store).within(|| "cannot start a thread")?;
-        let mut blocks = Blocks::new(design, sizes, sender);
+        let mut blocks = Blocks::new(&engine.budget, design, sizes, sender);
         let filled = fill(&mut blocks).and_then(move |()| blocks.finish());
         storing.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(filled)
     })?;

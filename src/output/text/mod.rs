@@ -2,104 +2,74 @@
 //!
 //! Datums go straight from their source's buffers into the output, with no allocation for a row or a value.
 
-mod added;
 mod escape;
-mod number;
+mod prefix;
 mod rows;
 mod shape;
 mod simple;
 mod style;
 mod value;
 
-pub(crate) use added::{Added, Prefix};
-use shape::{Shape, Snippet};
-use style::{Csv, Json, Spelling, Style, Tsv};
+use std::sync::Arc;
 
+use self::prefix::Prefix;
+use self::rows::Rendering;
+use self::shape::{Shape, Snippet};
+use self::style::{Csv, Json, Spelling, Style, Tsv};
+use super::{BytesAs, Encoder, Format, OutputRequest, SplitEncoder};
 use crate::engine::Buffer;
 use crate::error::Result;
-use crate::plan::Location;
-use crate::source::RawDialect;
-use crate::value::{Column, Sink};
+use crate::plan::{Segment, Split};
+use crate::scan::{Added, AddedValues};
+use crate::source::{Piece, RawDialect, Scanner};
+use crate::value::Column;
 
-/// How rows are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
-pub(crate) enum Format {
-    /// One line a row; tab, LF, CR and backslash are escaped
-    Tsv,
-    /// RFC 4180, with LF
-    Csv,
-    /// One JSON object a row
-    Jsonl,
-    /// As PigStorage writes it, with nothing escaped
-    Pig,
-    /// Text as it is stored
-    Raw,
-}
+/// Most pieces render to less than this.
+const PIECE_TEXT: usize = 768 << 10;
 
-impl Format {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Tsv => "tsv",
-            Self::Csv => "csv",
-            Self::Jsonl => "jsonl",
-            Self::Pig => "pig",
-            Self::Raw => "raw",
-        }
-    }
-}
-
-/// How `bytes` values are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
-pub(crate) enum BytesAs {
-    /// As they are
-    Text,
-    /// In base64
-    Base64,
-}
-
-pub(crate) struct Renderer {
+pub(super) struct Renderer {
     format: Format,
     spelling: Spelling,
     added: Added,
     added_columns: Vec<Column>,
-    columns: Vec<Column>,
     keys: Vec<Snippet>,
+    appended_keys: Vec<Snippet>,
     shape: Shape,
+    header: Vec<u8>,
+    /// It knows how raw rows are written.
+    scanner: Arc<dyn Scanner>,
 }
 
 impl Renderer {
-    /// `text_ids` says that row ids are places in text, not numbers.
-    pub(crate) fn new(
-        format: Format,
-        null: &str,
-        bytes: Option<BytesAs>,
-        added: Added,
-        columns: &[Column],
-        text_ids: bool,
-    ) -> Self {
+    pub(super) fn new(request: &OutputRequest<'_>) -> Result<Self> {
         let spelling = Spelling {
-            null: null.into(),
-            base64_in_json: bytes != Some(BytesAs::Text),
-            base64_elsewhere: bytes == Some(BytesAs::Base64),
+            null: request.null.into(),
+            base64_in_json: request.bytes != Some(BytesAs::Text),
+            base64_elsewhere: request.bytes == Some(BytesAs::Base64),
         };
-        Self {
-            format,
+        let mut this = Self {
+            format: request.format,
             spelling,
-            added_columns: added.columns(text_ids),
-            added,
-            columns: columns.to_vec(),
-            keys: columns.iter().map(|column| Snippet::json_key(&column.name)).collect(),
-            shape: Shape::record(columns),
+            added: request.added.clone(),
+            added_columns: request.added_columns.to_vec(),
+            keys: Snippet::json_keys(request.columns),
+            appended_keys: Snippet::json_keys(request.appended_columns),
+            shape: Shape::record(request.columns),
+            header: Vec::new(),
+            scanner: Arc::clone(request.scanner),
+        };
+        if request.header {
+            this.header = this.line_of_names(request)?;
         }
+        Ok(this)
     }
 
-    pub(crate) fn added(&self) -> &Added {
-        &self.added
-    }
-
-    /// The added columns, then the rows' own.
-    pub(crate) fn columns(&self) -> impl Iterator<Item = &Column> {
-        self.added_columns.iter().chain(&self.columns)
+    /// How the raw rows of a segment are written, or the header. Other formats have no use for it.
+    fn raw_dialect(&self, segment: Option<&Segment>) -> Result<RawDialect> {
+        match self.scanner.raw() {
+            Some(raw) if self.format == Format::Raw => raw.dialect(segment),
+            _ => Ok(RawDialect::default()),
+        }
     }
 
     fn delimiter<'a>(&self, raw: &'a RawDialect) -> &'a [u8] {
@@ -123,57 +93,48 @@ impl Renderer {
         Ok(())
     }
 
-    /// The line of column names. `stored` is the one that raw text came with, line end included.
-    pub(crate) fn header(&self, raw: &RawDialect, stored: &[u8]) -> Result<Vec<u8>> {
-        let mut out = Buffer::default();
-        let own = if self.format == Format::Raw { &[] } else { self.columns.as_slice() };
-        for column in self.added_columns.iter().chain(own) {
-            self.field(&mut out, column.name.as_bytes(), raw)?;
+    fn line_of_names(&self, request: &OutputRequest<'_>) -> Result<Vec<u8>> {
+        let (raw, mut line) = (self.raw_dialect(None)?, Buffer::default());
+        let stored = match self.scanner.raw() {
+            Some(raw) if self.format == Format::Raw && !request.is_renamed => raw.header()?,
+            _ => None,
+        };
+        let own = if stored.is_some() { &[] } else { request.columns };
+        for column in self.added_columns.iter().chain(own).chain(request.appended_columns) {
+            self.field(&mut line, column.name.as_bytes(), &raw)?;
         }
-        if self.format == Format::Raw && !stored.is_empty() {
-            out.extend(stored);
-        } else if !out.is_empty() {
-            out.truncate(out.len() - self.delimiter(raw).len());
-            out.push(b'\n');
+        if let Some(stored) = stored {
+            line.extend(&stored);
+        } else if !line.is_empty() {
+            line.truncate(line.len() - self.delimiter(&raw).len());
+            line.extend(raw.terminator.as_deref().unwrap_or(b"\n"));
         }
-        Ok(out.to_vec())
+        Ok(line.to_vec())
+    }
+}
+
+impl Encoder for Renderer {
+    fn header(&self) -> &[u8] {
+        &self.header
     }
 
-    /// What goes before each row of a segment. Only tags need its `location`.
-    pub(crate) fn prefix(
-        &self,
-        split: usize,
-        location: Option<&Location>,
-        file: Option<u64>,
-        raw: &RawDialect,
-    ) -> Result<Prefix> {
-        let json = self.format == Format::Jsonl;
-        let delimiter = self.delimiter(raw);
-        let mut text = Buffer::copy_of(if json { b"{" } else { b"" });
-        let mut names = self.added_columns.iter();
-        let mut name = |text: &mut Buffer| {
-            if let Some(column) = names.next().filter(|_| json) {
-                Snippet::json_key(&column.name).write(text);
-            }
-        };
-        let mut before_value = |is_string: bool| {
-            let quote: &[u8] = if json && is_string { b"\"" } else { b"" };
-            name(&mut text);
-            text.extend(quote);
-            Snippet::new(&std::mem::replace(&mut text, Buffer::copy_of(&[quote, delimiter].concat())))
-        };
-        let seed = self.added.shuffle_key.as_ref().map(|seed| Snippet::new(format!("{seed}#").as_bytes()));
-        let before_key = seed.map(|seed| (before_value(true), seed));
-        let before_id = self.added.row_id.then(|| before_value(file.is_some()));
-        for tag in location.map(|location| self.added.tags(location, split)).unwrap_or_default() {
-            name(&mut text);
-            self.field(&mut text, &tag, raw)?;
-        }
-        Ok(Prefix { before_key, before_id, rest: Snippet::new(&text), file })
+    fn start(self: Arc<Self>, split: &Split, added: &[AddedValues]) -> Result<Arc<dyn SplitEncoder>> {
+        let prefix = |(segment, values)| Prefix::new(&self, values, &self.raw_dialect(Some(segment))?);
+        let prefixes = split.segments.iter().zip(added).map(prefix).collect::<Result<_>>()?;
+        Ok(Arc::new(SplitRenderer { renderer: self, prefixes }))
     }
+}
 
-    /// A sink that appends rows to `out`. `prefixes` has one for each segment, or none if no column is added.
-    pub(crate) fn sink<'a>(&'a self, prefixes: &'a [Prefix], out: &'a mut Buffer) -> impl Sink + 'a {
-        rows::Rendering::new(self, prefixes, out)
+struct SplitRenderer {
+    renderer: Arc<Renderer>,
+    /// By segment. Empty if no column is added.
+    prefixes: Vec<Prefix>,
+}
+
+impl SplitEncoder for SplitRenderer {
+    fn encode(&self, piece: Box<dyn Piece>) -> Result<Buffer> {
+        let mut text = Buffer::with_capacity(PIECE_TEXT);
+        piece.scan(&mut Rendering::new(&self.renderer, &self.prefixes, &mut text))?;
+        Ok(text)
     }
 }

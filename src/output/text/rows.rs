@@ -1,14 +1,15 @@
 //! A batch of rows as text.
 
-use super::added::Prefix;
+use super::prefix::Prefix;
+use super::shape::Snippet;
 use super::simple::simple_values;
 use super::style::{Csv, Json, Nesting, Pig, Style, Tsv};
 use super::value::Writer;
-use super::{Format, Renderer, number};
+use super::{Format, Renderer};
 use crate::engine::Buffer;
 use crate::error::{Error, Result};
 use crate::simd;
-use crate::value::{Batch, Sink, datum};
+use crate::value::{Batch, Sink, datum, number};
 
 /// A little more than a batch takes of one block.
 const PREFETCH: usize = 12 << 10;
@@ -35,9 +36,9 @@ impl<'a> Rendering<'a> {
 
     /// Any one value, with its key and delimiter.
     #[inline(never)]
-    fn any_value<S: Style>(&mut self, data: &[u8], at: usize, column: usize) -> Result<usize> {
+    fn any_value<S: Style>(&mut self, data: &[u8], at: usize, column: usize, keys: &[Snippet]) -> Result<usize> {
         if S::NESTING == Nesting::Json {
-            if let Some(key) = self.renderer.keys.get(column) {
+            if let Some(key) = keys.get(column) {
                 key.write(self.out);
             } else {
                 // A field of text that has no name.
@@ -53,7 +54,8 @@ impl<'a> Rendering<'a> {
 
     #[inline(always)]
     fn write_rows<S: Style>(&mut self, batch: &Batch<'_>) -> Result<()> {
-        let (json, Renderer { keys, spelling, .. }) = (S::NESTING == Nesting::Json, self.renderer);
+        let (json, Renderer { keys: own_keys, appended_keys, spelling, .. }) =
+            (S::NESTING == Nesting::Json, self.renderer);
         let mut column = 0;
         for run in &batch.runs {
             if column == 0 {
@@ -63,17 +65,22 @@ impl<'a> Rendering<'a> {
                     self.out.push(b'{');
                 }
             }
+            let mut keys = own_keys;
+            if json && run.is_appended {
+                (keys, column) = (appended_keys, 0);
+            }
             let (data, mut at, end) = (batch.data(run), run.start(), column + run.count as usize);
             // A block is far bigger than the caches. The next batch's rows are fetched while this one's are written.
             simd::prefetch(data, at + PREFETCH);
             simd::prefetch(data, at + PREFETCH + 64);
             loop {
-                let keys = json.then(|| keys.get(column..).unwrap_or_default());
-                column += simple_values::<S>(self.out, data, &mut at, end - column, keys, (S::DELIMITER, spelling));
+                let next_keys = json.then(|| keys.get(column..).unwrap_or_default());
+                column +=
+                    simple_values::<S>(self.out, data, &mut at, end - column, next_keys, (S::DELIMITER, spelling));
                 if column == end {
                     break;
                 }
-                at = self.any_value::<S>(data, at, column)?;
+                at = self.any_value::<S>(data, at, column, keys)?;
                 column += 1;
             }
             run.check_end(at)?;
@@ -88,6 +95,7 @@ impl<'a> Rendering<'a> {
 
     /// The same code is compiled twice: the instructions of processors since 2013 make it about a tenth faster.
     #[inline(never)]
+    #[cfg_attr(target_arch = "x86_64", expect(unsafe_code))]
     fn styled<S: Style>(&mut self, batch: &Batch<'_>) -> Result<()> {
         #[cfg(target_arch = "x86_64")]
         {

@@ -17,8 +17,12 @@ impl Snippet {
     }
 
     /// `"name":`
-    pub(super) fn json_key(name: &str) -> Self {
+    fn json_key(name: &str) -> Self {
         Self::new(format!("{}:", serde_json::Value::from(name)).as_bytes())
+    }
+
+    pub(super) fn json_keys(columns: &[Column]) -> Vec<Self> {
+        columns.iter().map(|column| Self::json_key(&column.name)).collect()
     }
 
     /// The bytes and their length, if they fit one fixed-size copy.
@@ -60,7 +64,7 @@ impl Shape {
     pub(super) fn record(fields: &[Column]) -> Self {
         let named = !fields.is_empty() && fields.iter().all(|field| !field.name.is_empty());
         Self::Record {
-            names: named.then(|| fields.iter().map(|field| Snippet::json_key(&field.name)).collect()),
+            names: named.then(|| Snippet::json_keys(fields)),
             fields: fields.iter().map(|field| Self::of(&field.ty)).collect(),
         }
     }

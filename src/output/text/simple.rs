@@ -3,11 +3,10 @@
 //! Nearly all values are numbers, nulls and short plain strings. This writes those, with one bounds check on each side
 //! for a value and everything in registers. It stops at anything else, which the general writer then takes.
 
-use super::number;
 use super::shape::Snippet;
 use super::style::{Nesting, Spelling, Style};
 use crate::engine::Buffer;
-use crate::value::datum;
+use crate::value::{datum, number};
 
 /// Strings are taken this much at a time. Most need one step, so their length costs no mispredicted branch.
 const STEP: usize = 64;

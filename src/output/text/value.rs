@@ -6,15 +6,14 @@ use std::sync::LazyLock;
 
 use base64::Engine;
 
-use super::number;
 use super::shape::Shape;
 use super::simple::simple_values;
 use super::style::{Json, Nesting, Pig, Spelling, Style};
 use crate::engine::Buffer;
 use crate::error::{Error, Result, ensure};
 use crate::limits;
-use crate::value::Value;
 use crate::value::datum::{self, payload};
+use crate::value::{Value, number};
 
 struct MapEntry {
     /// The key's first bytes, which settle most comparisons.

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Part, RecordTable, Union};
+use crate::engine::Engine;
 use crate::error::{Result, ensure};
 use crate::io::file::{JsonPath, SourceFile, Stamp};
 use crate::plan::{Segment, Split};
+use crate::source::{Restoring, Table};
 use crate::value::{parse_schema, schema_text};
 
 #[derive(Serialize, Deserialize)]
@@ -78,16 +80,14 @@ pub(super) fn descriptor(union: &Union, split: &Split) -> Result<(serde_json::Va
 
 /// The union that [`descriptor`] described. `reopen` opens one table without listing it.
 pub(crate) fn restore(
-    kind: &'static str,
-    descriptor: serde_json::Value,
-    segments: &[Segment],
-    reopen: impl Fn(&TableDescriptor) -> Result<RecordTable>,
-) -> Result<Arc<Union>> {
+    Restoring { engine, descriptor, segments, .. }: Restoring<'_>,
+    reopen: fn(&Arc<Engine>, &TableDescriptor) -> Result<RecordTable>,
+) -> Result<Arc<dyn Table>> {
     let descriptor: UnionDescriptor = serde_json::from_value(descriptor)?;
     let tables = descriptor
         .tables
         .iter()
-        .map(|descriptor| Ok(RecordTable { number: descriptor.number, ..reopen(descriptor)? }))
+        .map(|descriptor| Ok(RecordTable { number: descriptor.number, ..reopen(engine, descriptor)? }))
         .collect::<Result<Vec<_>>>()?;
     let columns = match (&descriptor.schema, tables.first()) {
         (Some(schema), None) if schema.is_empty() => Vec::new(),
@@ -100,7 +100,7 @@ pub(crate) fn restore(
         descriptor.schema.is_none() && tables.len() == 1 || tables.iter().all(agrees),
         "its schema is not its tables'"
     );
-    let union = Union::of_numbered(kind, tables, columns);
+    let union = Union::of_numbered(engine, tables, columns);
     for segment in segments {
         ensure!(segment.file < union.first_parts[union.tables.len()], "a segment has no part");
         let (table, part) = union.part(segment.file);

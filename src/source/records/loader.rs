@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::RecordLayout;
-use crate::engine::{self, workers};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::format::tfile::{Page, PageRef, TFile};
 
@@ -22,6 +22,7 @@ pub(super) struct Window {
 }
 
 pub(super) struct Loader<'a> {
+    pub(super) engine: &'a Engine,
     /// The part, in each group that is needed.
     pub(super) tfiles: Vec<TFile>,
     pub(super) layout: &'a dyn RecordLayout,
@@ -49,7 +50,7 @@ impl Loader<'_> {
             slowest_first.sort_by_key(|(_, page)| std::cmp::Reverse(page.bytes_before(records.end)));
             let mut pages = vec![None; wanted.len()];
             let load_partly = |(slot, page): (usize, &PageRef)| Ok((slot, page.load_partly(records.clone())?));
-            workers::ordered(slowest_first.into_iter().map(Ok), load_partly, |(slot, page)| {
+            self.engine.ordered(slowest_first.into_iter().map(Ok), load_partly, |(slot, page)| {
                 pages[slot] = Some(page);
                 Ok(())
             })?;
@@ -84,25 +85,34 @@ impl Loader<'_> {
     fn load(&self, wanted: &[PageRef], horizon: u64) -> Result<Vec<Arc<Page>>> {
         let mut pages = wanted.iter().map(PageRef::try_load).collect::<Result<Vec<_>>>()?;
         let mut ends: Vec<u64> = wanted.iter().map(|page| page.records.end).collect();
-        let mut room = engine::budget().blocks_per_scan().saturating_sub(wanted.iter().map(PageRef::weight).sum());
+        let mut room = self.engine.budget.blocks_per_scan().saturating_sub(wanted.iter().map(PageRef::weight).sum());
         // Going further ahead than the other workers can use would only touch more fresh memory.
-        for _ in 0..wanted.len().max(engine::budget().threads - 1) {
+        for _ in 0..wanted.len().max(self.engine.budget.threads - 1) {
             if pages.iter().all(Option::is_some) {
                 break;
             }
-            // A failure ahead is for the piece that needs that page to report.
-            let soonest = (0..ends.len()).min_by_key(|slot| ends[*slot]).filter(|slot| ends[*slot] < horizon);
-            let ahead =
-                soonest.and_then(|slot| Some((slot, self.tfiles[slot].page_of(ends[slot], self.page_limit).ok()?)));
-            let Some((slot, ahead)) = ahead.filter(|(_, ahead)| ahead.weight() <= room && ahead.try_load().is_ok())
-            else {
-                break;
-            };
-            (ends[slot], room) = (ahead.records.end, room - ahead.weight());
+            let Some(weight) = self.load_ahead(&mut ends, horizon, room) else { break };
+            room -= weight;
             for (page, wanted) in pages.iter_mut().zip(wanted).filter(|(page, _)| page.is_none()) {
                 *page = wanted.try_load()?;
             }
         }
         pages.into_iter().zip(wanted).map(|(page, wanted)| page.map_or_else(|| wanted.load(), Ok)).collect()
+    }
+
+    /// Loads the page that will be needed soonest, and returns its weight. `ends` says how far each file is loaded. A
+    /// failure is for the piece that needs that page to report.
+    fn load_ahead(&self, ends: &mut [u64], horizon: u64, room: usize) -> Option<usize> {
+        let slot = (0..ends.len()).min_by_key(|slot| ends[*slot])?;
+        if ends[slot] >= horizon {
+            return None;
+        }
+        let page = self.tfiles[slot].page_of(ends[slot], self.page_limit).ok()?;
+        if page.weight() > room {
+            return None;
+        }
+        page.try_load().ok()?;
+        ends[slot] = page.records.end;
+        Some(page.weight())
     }
 }

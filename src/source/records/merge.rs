@@ -3,19 +3,18 @@
 //! A place in the merged order is a position in each table. [`Merge::skip`] finds one without visiting the rows
 //! before it, which serves both the plan and a mount's seek points; [`Merge::walk`] then goes row by row.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Union;
 use super::plan::exact;
-use crate::engine;
 use crate::error::{Result, ensure};
-use crate::format::tfile::Page;
-use crate::plan::{Cut, Segment, Split, rank_cuts};
+use crate::format::tfile::{Page, PageRef};
+use crate::plan::{Cut, Plan, Segment, Split, rank_cuts};
+use crate::scan::KeyHeap;
 
 /// A segment, as a stretch of its table's lane.
-struct Stretch {
+struct LaneSegment {
     /// Its number among the segments that are merged.
     segment: usize,
     file: usize,
@@ -28,15 +27,17 @@ struct Stretch {
 struct Lane {
     /// The group that keys are read from.
     group: usize,
-    stretches: Vec<Stretch>,
+    stretches: Vec<LaneSegment>,
     len: u64,
     next: u64,
-    held: Option<Held>,
+    held: Option<HeldPage>,
 }
 
 /// The page that a lane is looking at.
-struct Held {
+struct HeldPage {
     page: Arc<Page>,
+    /// It keeps the outline of the page's block in the block cache.
+    _reference: PageRef,
     positions: Range<u64>,
     segment: usize,
     /// The record at the first of those positions.
@@ -44,7 +45,7 @@ struct Held {
 }
 
 impl Lane {
-    fn stretch(&self, position: u64) -> (&Stretch, u64) {
+    fn stretch(&self, position: u64) -> (&LaneSegment, u64) {
         let stretch = &self.stretches[self.stretches.partition_point(|stretch| stretch.start <= position) - 1];
         (stretch, stretch.records.start + position - stretch.start)
     }
@@ -55,10 +56,17 @@ impl Lane {
         if !self.held.as_ref().is_some_and(|held| held.positions.contains(&position)) {
             self.held = None;
             let (stretch, record) = self.stretch(position);
-            let page = union.open(stretch.file, self.group)?.page_of(record, limit)?.load()?;
+            let reference = union.open(stretch.file, self.group)?.page_of(record, limit)?;
+            let page = reference.load()?;
             let records = page.records.start.max(stretch.records.start)..page.records.end.min(stretch.records.end);
             let positions = position - (record - records.start)..position + (records.end - record);
-            self.held = Some(Held { page, positions, segment: stretch.segment, record: records.start });
+            self.held = Some(HeldPage {
+                page,
+                _reference: reference,
+                positions,
+                segment: stretch.segment,
+                record: records.start,
+            });
         }
         Ok(())
     }
@@ -83,17 +91,17 @@ impl Lane {
     }
 }
 
-pub(super) struct Merge<'a> {
-    union: &'a Union,
+pub(super) struct Merge {
+    union: Arc<Union>,
     lanes: Vec<Lane>,
     /// The memory that one page may take.
     limit: usize,
 }
 
-impl<'a> Merge<'a> {
+impl Merge {
     /// `key_group` chooses the group to read each table's keys from, given the table's first segment.
     pub(super) fn new(
-        union: &'a Union,
+        union: &Arc<Union>,
         segments: &[Segment],
         limit: usize,
         key_group: impl Fn(&Segment) -> usize,
@@ -114,9 +122,9 @@ impl<'a> Merge<'a> {
             let lane = &mut lanes[last].1;
             let start = lane.len;
             lane.len += records.end - records.start;
-            lane.stretches.push(Stretch { segment: number, file: segment.file, records, start });
+            lane.stretches.push(LaneSegment { segment: number, file: segment.file, records, start });
         }
-        Ok(Self { union, lanes: lanes.into_iter().map(|(_, lane)| lane).collect(), limit })
+        Ok(Self { union: Arc::clone(union), lanes: lanes.into_iter().map(|(_, lane)| lane).collect(), limit })
     }
 
     /// How many rows are behind.
@@ -133,38 +141,74 @@ impl<'a> Merge<'a> {
     /// Give each lane a step, with the steps adding up to at most `count`. The lane whose step ends at the least key
     /// cannot have been overtaken by more rows than the other steps hold, so its step is safe to take. Steps are
     /// whole blocks while those fit, which needs only the indexes.
-    pub(super) fn skip(&mut self, mut count: u64) -> Result<()> {
-        count = count.min(self.len() - self.rank());
-        let mut ends = self.lanes.iter().map(|lane| lane.block_end(self.union)).collect::<Result<Vec<_>>>()?;
-        loop {
-            let open =
-                || ends.iter().enumerate().filter_map(|(lane, end)| Some((&end.as_ref()?.0, lane, end.as_ref()?.1)));
-            let stepped: u64 = open().map(|(_, lane, end)| end - self.lanes[lane].next).sum();
-            let Some((_, number, end)) = open().min().filter(|_| stepped <= count) else { break };
-            count -= end - std::mem::replace(&mut self.lanes[number].next, end);
-            ends[number] = self.lanes[number].block_end(self.union)?;
+    pub(super) fn skip(&mut self, count: u64) -> Result<()> {
+        if count >= self.len() - self.rank() {
+            self.lanes.iter_mut().for_each(|lane| lane.next = lane.len);
+            return Ok(());
         }
+        let mut count = if count > 0 { self.skip_blocks(count)? } else { 0 };
         while count > 0 {
-            let is_open = |lane: &Lane| lane.next < lane.len;
-            let step = (count / self.lanes.iter().filter(|lane| is_open(lane)).count() as u64).max(1);
-            let last = |lane: &Lane| (lane.next + step).min(lane.len) - 1;
-            for lane in self.lanes.iter_mut().filter(|lane| is_open(lane)) {
-                lane.visit(self.union, last(lane), self.limit)?;
-            }
-            let open = self.lanes.iter().enumerate().filter(|(_, lane)| is_open(lane));
-            let Some((_, number)) = open.map(|(number, lane)| (lane.row(last(lane)).0, number)).min() else { break };
-            let lane = &mut self.lanes[number];
-            let end = last(lane) + 1;
-            count -= end - std::mem::replace(&mut lane.next, end);
+            count = self.skip_steps(count)?;
         }
         Ok(())
+    }
+
+    /// Returns what is left of `count`.
+    fn skip_blocks(&mut self, mut count: u64) -> Result<u64> {
+        let (mut heap, mut ends, mut all_steps) = (KeyHeap::default(), vec![0; self.lanes.len()], 0);
+        for (number, lane) in self.lanes.iter().enumerate() {
+            if let Some((key, end)) = lane.block_end(&self.union)? {
+                heap.push(number, &key);
+                (ends[number], all_steps) = (end, all_steps + end - lane.next);
+            }
+        }
+        while all_steps <= count
+            && let Some(number) = heap.first()
+        {
+            let lane = &mut self.lanes[number];
+            let step = ends[number] - lane.next;
+            (lane.next, count, all_steps) = (ends[number], count - step, all_steps - step);
+            if let Some((key, end)) = lane.block_end(&self.union)? {
+                heap.advance(&key);
+                (ends[number], all_steps) = (end, all_steps + end - lane.next);
+            } else {
+                heap.pop();
+            }
+        }
+        Ok(count)
+    }
+
+    /// Takes equal steps for about half of `count`, and returns what is left. A step of one row is always safe.
+    fn skip_steps(&mut self, mut count: u64) -> Result<u64> {
+        let open = self.lanes.iter().filter(|lane| lane.next < lane.len).count() as u64;
+        let (step, mut heap) = ((count / (2 * open)).max(1), KeyHeap::default());
+        let last = |lane: &Lane| (lane.next + step).min(lane.len) - 1;
+        for (number, lane) in self.lanes.iter_mut().enumerate().filter(|(_, lane)| lane.next < lane.len) {
+            lane.visit(&self.union, last(lane), self.limit)?;
+            heap.push(number, lane.row(last(lane)).0);
+        }
+        while count > 0
+            && (step == 1 || step * heap.len() as u64 <= count)
+            && let Some(number) = heap.first()
+        {
+            let lane = &mut self.lanes[number];
+            let end = last(lane) + 1;
+            (count, lane.next) = (count - (end - lane.next), end);
+            if lane.next == lane.len {
+                heap.pop();
+            } else {
+                lane.visit(&self.union, last(lane), self.limit)?;
+                heap.advance(lane.row(last(lane)).0);
+            }
+        }
+        Ok(count)
     }
 
     /// Moves past every row whose key equals the last one passed.
     fn finish_key(&mut self) -> Result<()> {
         let mut greatest = None;
         for lane in self.lanes.iter_mut().filter(|lane| lane.next > 0) {
-            lane.visit(self.union, lane.next - 1, self.limit)?;
+            lane.visit(&self.union, lane.next - 1, self.limit)?;
             greatest = greatest.max(Some(lane.row(lane.next - 1).0.to_vec()));
         }
         let Some(key) = greatest else { return Ok(()) };
@@ -173,7 +217,7 @@ impl<'a> Merge<'a> {
             let (mut step, mut end) = (1, lane.len);
             while lane.next < end {
                 let probe = (lane.next + step - 1).min(lane.next.midpoint(end));
-                lane.visit(self.union, probe, self.limit)?;
+                lane.visit(&self.union, probe, self.limit)?;
                 if *lane.row(probe).0 <= *key {
                     (lane.next, step) = (probe + 1, step.saturating_mul(2).min(lane.len));
                 } else {
@@ -186,93 +230,37 @@ impl<'a> Merge<'a> {
 
     /// Gives `take` the segment and record of each next row, until it returns false or the rows end.
     pub(super) fn walk(&mut self, mut take: impl FnMut(usize, u64) -> Result<bool>) -> Result<()> {
-        let mut heap = Vec::with_capacity(self.lanes.len());
+        let mut heap = KeyHeap::default();
         for (number, lane) in self.lanes.iter_mut().enumerate().filter(|(_, lane)| lane.next < lane.len) {
-            lane.visit(self.union, lane.next, self.limit)?;
-            heap.push(Head::of(number, lane));
+            lane.visit(&self.union, lane.next, self.limit)?;
+            heap.push(number, lane.row(lane.next).0);
         }
-        heap.sort_by(|a, b| a.order(b, &self.lanes));
-        let mut last_key = Vec::new();
-        while let Some(&head) = heap.first() {
-            let lane = &mut self.lanes[head.lane];
-            let (key, segment, record) = lane.row(lane.next);
-            if head.is_long() {
-                key.clone_into(&mut last_key);
-            }
-            let more = take(segment, record)?;
+        while let Some(number) = heap.first() {
+            let lane = &mut self.lanes[number];
+            let (_, segment, record) = lane.row(lane.next);
+            let wants_more = take(segment, record)?;
             lane.next += 1;
             if lane.next == lane.len {
-                heap.swap_remove(0);
+                heap.pop();
             } else {
-                lane.visit(self.union, lane.next, self.limit)?;
-                heap[0] = Head::of(head.lane, lane);
-                let falls = heap[0].prefix < head.prefix
-                    || heap[0].prefix == head.prefix && head.is_long() && *lane.row(lane.next).0 < *last_key;
-                let root = &self.union.part(lane.stretches[0].file).0.root;
-                ensure!(!falls, "{}: it says that it is sorted, but its keys are not in order", root.display());
+                lane.visit(&self.union, lane.next, self.limit)?;
+                ensure!(
+                    heap.advance(lane.row(lane.next).0),
+                    "{}: it says that it is sorted, but its keys are not in order",
+                    self.union.part(lane.stretches[0].file).0.root.display()
+                );
             }
-            if !more {
+            if !wants_more {
                 break;
             }
-            sift_down(&mut heap, &self.lanes);
         }
         Ok(())
     }
 }
 
-/// A lane's next row.
-#[derive(Clone, Copy)]
-struct Head {
-    /// The key's first 15 bytes, padded with zeros, and its length up to 16. That settles most comparisons.
-    prefix: u128,
-    lane: usize,
-}
-
-impl Head {
-    #[inline]
-    fn of(number: usize, lane: &Lane) -> Self {
-        let key = lane.row(lane.next).0;
-        let bytes = key
-            .iter()
-            .take(15)
-            .zip((1..16).rev())
-            .fold(0, |prefix, (byte, place)| prefix | u128::from(*byte) << (8 * place));
-        Self { prefix: bytes | key.len().min(16) as u128, lane: number }
-    }
-
-    fn is_long(self) -> bool {
-        self.prefix as u8 == 16
-    }
-
-    #[inline]
-    fn order(&self, other: &Self, lanes: &[Lane]) -> Ordering {
-        let key = |head: &Self| lanes[head.lane].row(lanes[head.lane].next).0;
-        let by_key = self
-            .prefix
-            .cmp(&other.prefix)
-            .then_with(|| if self.is_long() { key(self).cmp(key(other)) } else { Ordering::Equal });
-        by_key.then(self.lane.cmp(&other.lane))
-    }
-}
-
-/// Restores a min-heap whose first element has changed.
-#[inline]
-fn sift_down(heap: &mut [Head], lanes: &[Lane]) {
-    let mut at = 0;
-    while 2 * at + 1 < heap.len() {
-        let left = 2 * at + 1;
-        let child = left + usize::from(heap.get(left + 1).is_some_and(|right| right.order(&heap[left], lanes).is_lt()));
-        if heap[at].order(&heap[child], lanes).is_lt() {
-            break;
-        }
-        heap.swap(at, child);
-        at = child;
-    }
-}
-
 /// Cuts the merged order of `wanted` into key ranges.
-pub(super) fn plan(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Vec<Split>> {
-    let limit = (engine::budget().blocks / 2 / union.tables.len().max(1)).max(super::scanner::SMALLEST_PAGE);
+pub(super) fn plan(union: &Arc<Union>, wanted: &[Segment], cut: Cut) -> Result<Plan> {
+    let limit = union.engine.budget.merged_pages() / union.tables.len().max(1);
     let key_group = |segment: &Segment| union.part(segment.file).0.key_group().unwrap_or(segment.group);
     let mut merge = Merge::new(union, wanted, limit, key_group)?;
     let (total, mut bytes) = (merge.len(), 0);
@@ -306,5 +294,8 @@ pub(super) fn plan(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Vec<Sp
         }
         splits.push(Split::new(segments, Some(rank)));
     }
-    Ok(splits)
+    if splits.is_empty() {
+        splits.push(Split::new([], Some(0)));
+    }
+    Ok(Plan::listed(splits))
 }

@@ -12,25 +12,27 @@ mod scanner;
 mod table;
 mod verify;
 
+use std::collections::{HashMap, HashSet};
 use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::json;
+use xxhash_rust::xxh3::Xxh3;
 
 pub(crate) use descriptor::{TableDescriptor, restore};
 pub(crate) use table::{Group, GroupState, Part, RecordLayout, RecordTable, Sort};
 
+use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::format::tfile::TFile;
-use crate::plan::{Location, PlanRequest, Segment, Split};
-use crate::scan::{Entry, SOURCE_TABLE};
-use crate::source::{Counted, Facts, Fault, ScanRequest, Scanner, Table};
-use crate::value::{Column, Type};
+use crate::plan::{Location, Plan, PlanRequest, Segment, Split};
+use crate::source::{Counted, Facts, Fault, Home, Properties, Rows, ScanRequest, Scanner, Table};
+use crate::value::Column;
 
 /// One or more tables, as a source. A segment's `file` counts the parts of all of them.
 pub(crate) struct Union {
-    kind: &'static str,
+    engine: Arc<Engine>,
     tables: Vec<RecordTable>,
     /// The first table's columns, then each later table's new ones.
     columns: Vec<Column>,
@@ -40,9 +42,9 @@ pub(crate) struct Union {
 
 impl Union {
     /// Numbers the tables and their rows end to end.
-    pub(crate) fn new(kind: &'static str, mut tables: Vec<RecordTable>) -> Result<Arc<Self>> {
+    pub(crate) fn new(engine: &Arc<Engine>, mut tables: Vec<RecordTable>) -> Result<Arc<Self>> {
         let mut columns: Vec<Column> = Vec::new();
-        let mut seen = std::collections::HashMap::new();
+        let mut seen = HashMap::new();
         for (number, table) in tables.iter().enumerate() {
             for column in &table.columns {
                 let (first, at) = *seen.entry(&column.name).or_insert((number, columns.len()));
@@ -69,15 +71,15 @@ impl Union {
                 })?;
             }
         }
-        Ok(Self::of_numbered(kind, tables, columns))
+        Ok(Self::of_numbered(engine, tables, columns))
     }
 
-    fn of_numbered(kind: &'static str, tables: Vec<RecordTable>, columns: Vec<Column>) -> Arc<Self> {
+    fn of_numbered(engine: &Arc<Engine>, tables: Vec<RecordTable>, columns: Vec<Column>) -> Arc<Self> {
         let mut first_parts = vec![0];
         for table in &tables {
             first_parts.push(first_parts[first_parts.len() - 1] + table.parts.len());
         }
-        Arc::new(Self { kind, tables, columns, first_parts })
+        Arc::new(Self { engine: Arc::clone(engine), tables, columns, first_parts })
     }
 
     /// Which table has part number `file`.
@@ -113,38 +115,39 @@ impl Union {
         let first = self.tables.first()?.sort.as_ref();
         first.filter(|_| self.tables.iter().all(|table| table.sort.as_ref() == first))
     }
-}
 
-impl Table for Union {
-    fn kind(&self) -> &'static str {
-        self.kind
-    }
-
-    fn columns(&self) -> &[Column] {
-        &self.columns
-    }
-
-    fn special_column(&self, name: &str) -> Option<Entry> {
-        let entry = || Entry { column: Column::new(name, Type::Int), path: Vec::new(), keys: None };
-        name.eq_ignore_ascii_case(SOURCE_TABLE).then(entry)
-    }
-
+    /// The columns that are among the `first` so many sort columns of any of its tables.
     fn sort_columns(&self, first: usize) -> Vec<usize> {
         let sorts = || self.tables.iter().filter_map(|table| table.sort.as_ref());
         // A table that does not say which columns it is sorted by could be sorted by any.
-        let is_among = |name: &String| {
-            sorts().any(|sort| sort.columns.is_empty() || sort.columns.iter().take(first).any(|it| it == name))
-        };
-        (0..self.columns.len()).filter(|at| first > 0 && is_among(&self.columns[*at].name)).collect()
+        let is_unknown = sorts().any(|sort| sort.columns.is_empty());
+        let names: HashSet<_> = sorts().flat_map(|sort| sort.columns.iter().take(first)).collect();
+        (0..self.columns.len()).filter(|at| is_unknown || names.contains(&self.columns[*at].name)).collect()
     }
+}
 
-    fn attributes(&self) -> Vec<(&'static str, String)> {
+impl Table for Union {
+    fn properties(&self) -> Properties {
         let mut attributes = Vec::new();
         if let [table] = self.tables.as_slice() {
             attributes.extend(table.storage.clone().map(|hint| ("storage", hint)));
         }
         attributes.extend(self.common_sort().map(|sort| ("sort", sort.columns.join(","))));
-        attributes
+        let mut context = Xxh3::new();
+        for table in &self.tables {
+            table.groups.iter().for_each(|group| std::mem::discriminant(&group.state).hash(&mut context));
+            table.parts.iter().for_each(|part| part.rows.hash(&mut context));
+        }
+        Properties {
+            columns: self.columns.clone(),
+            rows: Rows::Numbered { total: self.rows() },
+            has_table_numbers: true,
+            first_sort_columns: self.sort_columns(1),
+            sort_columns: self.sort_columns(usize::MAX),
+            attributes,
+            context: context.finish(),
+            ..Properties::default()
+        }
     }
 
     fn describe(&self) -> Result<Facts> {
@@ -169,15 +172,12 @@ impl Table for Union {
         Ok(facts)
     }
 
-    fn plan(&self, request: &PlanRequest) -> Result<Vec<Split>> {
-        plan::plan(self, request)
+    fn plan(self: Arc<Self>, request: &PlanRequest) -> Result<Plan> {
+        plan::plan(&self, request)
     }
 
-    fn hash_context(&self, mut hasher: &mut dyn Hasher) {
-        for table in &self.tables {
-            table.groups.iter().for_each(|group| std::mem::discriminant(&group.state).hash(&mut hasher));
-            table.parts.iter().for_each(|part| part.rows.hash(&mut hasher));
-        }
+    fn home(&self, segment: &Segment) -> Home<'_> {
+        Home { folder: self.part(segment.file).0.folder(), file_number: None }
     }
 
     fn locate(&self, segment: &Segment) -> Result<Location> {
@@ -189,10 +189,6 @@ impl Table for Union {
         Ok(Location::new(table.file(part, segment.group)?.path(), &bytes))
     }
 
-    fn numbers_rows(&self) -> bool {
-        true
-    }
-
     fn count(&self, split: &Split) -> Result<Counted> {
         let add = |sum: Counted, segment: &Segment| {
             let records = self.records(segment)?;
@@ -202,19 +198,12 @@ impl Table for Union {
         split.segments.iter().try_fold(Counted { first_row: split.first_row, rows: 0 }, add)
     }
 
-    fn count_all(&self, request: &PlanRequest, splits: &[Split]) -> Result<u64> {
-        if request.rows.is_none() && request.keys.is_empty() {
-            return Ok(self.rows());
-        }
-        splits.iter().map(|split| Ok(self.count(split)?.rows)).sum()
-    }
-
     fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
         descriptor::descriptor(self, split)
     }
 
-    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>> {
-        Ok(Box::new(scanner::UnionScanner::new(self, &request)?))
+    fn scanner(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn Scanner>> {
+        Ok(Arc::new(scanner::UnionScanner::new(self, request)?))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {

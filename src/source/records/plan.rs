@@ -1,13 +1,13 @@
 //! From options to splits. Only `--keys` and `--merge` read a data block.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::{GroupState, RecordTable, Sort, Union, key, merge};
 use crate::codec::Position;
-use crate::engine;
 use crate::error::{Context, Error, Result, ensure};
 use crate::format::tfile::TFile;
-use crate::plan::{Cut, PlanRequest, Segment, Split, check_split_count, hadoop_pieces, rank_cuts, share_out};
+use crate::plan::{Cut, Plan, PlanRequest, Segment, Split, Stretch, check_split_count};
 use crate::value::{Type, Value, datum};
 
 pub(super) fn exact(records: Range<u64>) -> Range<Position> {
@@ -19,7 +19,7 @@ fn overlap(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
     start..a.end.min(b.end).max(start)
 }
 
-pub(super) fn plan(union: &Union, request: &PlanRequest) -> Result<Vec<Split>> {
+pub(super) fn plan(union: &Arc<Union>, request: &PlanRequest) -> Result<Plan> {
     if let Some(name) = &request.cut_group {
         let live = || {
             union
@@ -45,7 +45,7 @@ pub(super) fn plan(union: &Union, request: &PlanRequest) -> Result<Vec<Split>> {
         let Some(group) = cut_group(table, request.cut_group.as_deref())? else { continue };
         let mut rows = request.rows.clone().unwrap_or(0..u64::MAX);
         for (low, high) in &request.keys {
-            rows = overlap(&rows, &rows_of_keys(table, low.as_deref(), high.as_deref())?);
+            rows = overlap(&rows, &rows_of_keys(union, table, low.as_deref(), high.as_deref())?);
         }
         for (number, part) in table.parts.iter().enumerate() {
             let rows = overlap(&(part.first_row..part.first_row + part.rows), &rows);
@@ -53,22 +53,31 @@ pub(super) fn plan(union: &Union, request: &PlanRequest) -> Result<Vec<Split>> {
             wanted.push(Segment::of_rows(first_part + number, group, exact(records)));
         }
     }
-    // Where the wanted rows start, even if there are none.
-    let start_of = |segment: &Segment| {
-        let (part, start) = (union.part(segment.file).1, segment.exact.as_ref()?.start.offset);
-        (start < part.rows).then_some(part.first_row + start)
-    };
-    let first_row = wanted.iter().find_map(start_of).unwrap_or_else(|| union.rows());
-    let filtered = request.rows.is_some() || !request.keys.is_empty();
-    let mut splits = match request.cut {
-        cut if request.merge => merge::plan(union, &wanted, cut)?,
-        Cut::Size(size) => by_size(union, &wanted, size, filtered)?,
-        cut => by_rows(union, &wanted, cut, first_row)?,
-    };
-    if splits.is_empty() {
-        splits.push(Split { segments: Vec::new(), first_row: Some(if request.merge { 0 } else { first_row }) });
+    let is_filtered = request.rows.is_some() || !request.keys.is_empty();
+    match request.cut {
+        cut if request.merge => merge::plan(union, &wanted, cut),
+        Cut::Size(_) if is_filtered => filtered_by_size(union, &wanted, request.cut),
+        Cut::Size(_) => by_size(union, &wanted, request.cut),
+        cut => {
+            let row_after = row_after(union, &wanted)?;
+            let stretches = wanted.into_iter().map(|segment| Stretch { segment, is_splittable: true });
+            Plan::ruled(stretches.collect(), cut, Some(row_after))
+        }
     }
-    Ok(splits)
+}
+
+/// Where the wanted rows end, or where they would start if there were any.
+fn row_after(union: &Union, wanted: &[Segment]) -> Result<u64> {
+    let (mut end, mut start) = (None, None);
+    for segment in wanted {
+        let (part, records) = (union.part(segment.file).1, union.records(segment)?);
+        if !records.is_empty() {
+            end = Some(part.first_row + records.end);
+        } else if records.start < part.rows {
+            start.get_or_insert(part.first_row + records.start);
+        }
+    }
+    Ok(end.or(start).unwrap_or_else(|| union.rows()))
 }
 
 /// The group to cut, or `None` if all are dropped. It never depends on the projection or the user, so that split N
@@ -91,44 +100,43 @@ fn cut_group(table: &RecordTable, named: Option<&str>) -> Result<Option<usize>> 
 }
 
 /// PIG-1077. A whole part is cut by its length alone.
-fn by_size(union: &Union, wanted: &[Segment], size: u64, filtered: bool) -> Result<Vec<Split>> {
-    let mut splits = Vec::new();
-    for whole in wanted {
-        let ((table, part), records) = (union.part(whole.file), union.records(whole)?);
+fn by_size(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Plan> {
+    let mut stretches = Vec::new();
+    for Segment { file, group, .. } in wanted {
+        let (table, part) = union.part(*file);
         // A part with no rows need not exist in every group.
-        if records.is_empty() && (filtered || part.files[whole.group].is_none()) {
-            continue;
-        }
-        let len = table.file(part, whole.group)?.len();
-        check_split_count(splits.len() as u64 + (len / size).max(1))?;
-        for bytes in hadoop_pieces(len, size) {
-            let mut segment = Segment::of_bytes(whole.file, whole.group, bytes);
-            if records != (0..part.rows) {
-                let kept = overlap(&union.records(&segment)?, &records);
-                if kept.is_empty() {
-                    continue;
-                }
-                segment.exact = Some(exact(kept));
-            }
-            splits.push(segment.into());
+        if part.rows > 0 || part.files[*group].is_some() {
+            let segment = Segment::of_bytes(*file, *group, 0..table.file(part, *group)?.len());
+            stretches.push(Stretch { segment, is_splittable: true });
         }
     }
-    Ok(splits)
+    Plan::ruled(stretches, cut, Some(row_after(union, wanted)?))
 }
 
-fn by_rows(union: &Union, wanted: &[Segment], cut: Cut, mut next_row: u64) -> Result<Vec<Split>> {
-    let ranges = wanted.iter().map(|segment| union.records(segment)).collect::<Result<Vec<_>>>()?;
-    let total = ranges.iter().map(|range| range.end - range.start).sum();
-    let split = |pieces: Vec<(usize, Range<u64>)>| {
-        let first_row = pieces.is_empty().then_some(next_row);
-        if let Some((number, records)) = pieces.last() {
-            next_row = union.part(wanted[*number].file).1.first_row + records.end;
+/// The same splits, with only their wanted rows, and without those that have none.
+fn filtered_by_size(union: &Union, wanted: &[Segment], cut: Cut) -> Result<Plan> {
+    let mut splits = Vec::new();
+    for whole in wanted {
+        let (part, records) = (union.part(whole.file).1, union.records(whole)?);
+        if records.is_empty() {
+            continue;
         }
-        let segment =
-            |(number, records): (usize, Range<u64>)| Segment { exact: Some(exact(records)), ..wanted[number].clone() };
-        Split::new(pieces.into_iter().map(segment), first_row)
-    };
-    Ok(share_out(&ranges, &rank_cuts(cut, total, 0)?).into_iter().map(split).collect())
+        for split in by_size(union, std::slice::from_ref(whole), cut)?.splits() {
+            if records == (0..part.rows) {
+                splits.push(split);
+                continue;
+            }
+            let kept = overlap(&union.records(&split.segments[0])?, &records);
+            if !kept.is_empty() {
+                splits.push(Segment { exact: Some(exact(kept)), ..split.segments[0].clone() }.into());
+            }
+        }
+        check_split_count(splits.len() as u64)?;
+    }
+    if splits.is_empty() {
+        splits.push(Split::new([], Some(row_after(union, wanted)?)));
+    }
+    Ok(Plan::listed(splits))
 }
 
 /// The table's order, if `option` can rely on it.
@@ -163,7 +171,7 @@ fn check_mergeable(union: &Union) -> Result<()> {
 }
 
 /// The rows whose first sort column is in `low..high`.
-fn rows_of_keys(table: &RecordTable, low: Option<&str>, high: Option<&str>) -> Result<Range<u64>> {
+fn rows_of_keys(union: &Union, table: &RecordTable, low: Option<&str>, high: Option<&str>) -> Result<Range<u64>> {
     let sort = seekable(table, "--keys")?;
     let column = sort.columns.first().and_then(|name| table.columns.iter().find(|column| column.name == *name));
     let column = column.ok_or_else(|| {
@@ -175,7 +183,7 @@ fn rows_of_keys(table: &RecordTable, low: Option<&str>, high: Option<&str>) -> R
         (table.groups[group].is_live() && table.probe(group).is_ok()).then_some((group, at))
     });
     let Some(group) = stored.map(|(group, _)| group).or_else(|| table.key_group()) else { return Ok(0..0) };
-    let (limit, last) = (engine::budget().blocks_per_scan(), sort.columns.len() == 1);
+    let (limit, last) = (union.engine.budget.blocks_per_scan(), sort.columns.len() == 1);
     let bounds = [low, high].map(|text| text.map(|text| key::bound(text, &column.ty, last)).transpose());
     let [low, high] = match bounds {
         [Ok(Some(low)), Ok(Some(high))] if low > high => return Err(Error::usage("--keys: LOW is above HIGH")),

@@ -9,20 +9,20 @@ use super::merge::Merge;
 use super::plan::exact;
 use super::{RecordTable, Union};
 use crate::codec::Position;
-use crate::engine::{self, workers};
 use crate::error::Result;
 use crate::format::tfile::{Page, TFile};
 use crate::io::file::SourceFile;
 use crate::plan::{Segment, Split};
-use crate::scan::{Entry, Expr, Selection, Tuples};
-use crate::source::{Piece, Pieces, ScanRequest, Scanner, Span, or_fail};
+use crate::scan::{Entry, EntryKind, Expr, Selection, Tuples};
+use crate::source::{Cost, Piece, Pieces, ScanRequest, Scanner, Span, by_segment, or_fail, pieces_from};
 use crate::value::{Batch, Column, Origin, Sink};
 
 /// A piece's text should stay in the second-level cache until it is written.
 const PIECE_BYTES: u64 = 512 << 10;
 /// Enough that resuming from a snapshot is a small part of the work.
 const PARTIAL_PIECES: usize = 8;
-pub(super) const SMALLEST_PAGE: usize = 256 << 10;
+/// Only a merge has smaller pages: nothing else is worth keeping blocks on disk for.
+const SMALLEST_PAGE: usize = 256 << 10;
 
 /// How one table gives the wanted columns.
 struct Projection {
@@ -42,7 +42,7 @@ impl Projection {
         let mut exprs = table.layout.place(&placed.collect::<Vec<_>>());
         let (mut groups, mut slots) = (Vec::new(), HashMap::new());
         for (expr, entry) in exprs.iter_mut().zip(entries) {
-            if entry.path.is_empty() {
+            if entry.kind == EntryKind::TableNumber {
                 *expr = Expr::Int(table.number as i32);
             }
             expr.visit_stored(&mut |group, _| {
@@ -73,7 +73,32 @@ pub(super) struct UnionScanner {
     row_overhead: u64,
 }
 
-/// What a piece carries.
+struct RecordPiece {
+    scanner: Arc<UnionScanner>,
+    split: Split,
+    span: Span,
+    rows: Rows,
+}
+
+impl Piece for RecordPiece {
+    fn span(&self) -> Span {
+        self.span.clone()
+    }
+
+    fn scan(self: Box<Self>, sink: &mut dyn Sink) -> Result<()> {
+        let Self { scanner, split, span, rows } = *self;
+        match rows {
+            Rows::Stored { horizon } => {
+                let records = span.range.start.offset..span.range.end.offset;
+                let windows = scanner.loader(&split.segments[span.segment])?.pages(records, horizon)?;
+                scanner.scan_stored(&split, &span, &windows, sink)
+            }
+            Rows::Loaded(windows) => scanner.scan_stored(&split, &span, &windows, sink),
+            Rows::Merged(rows) => scanner.scan_merged(&split, &rows, sink),
+        }
+    }
+}
+
 enum Rows {
     /// The records in its span. Those up to this one will be wanted soon.
     Stored { horizon: u64 },
@@ -90,15 +115,15 @@ impl UnionScanner {
             union.tables.iter().map(|table| Projection::new(&union, table, &entries)).collect::<Result<Vec<_>>>()?;
         let slots = projections.iter().map(|projection| projection.groups.len().max(1));
         let merge = request.merge && union.tables.len() > 1;
-        let budget = engine::budget();
+        let budget = union.engine.budget;
         let page_limit = if merge {
-            budget.blocks / 2 / slots.sum::<usize>()
+            budget.merged_pages() / slots.sum::<usize>()
         } else {
-            budget.blocks_per_scan() / slots.max().unwrap_or(1)
+            (budget.blocks_per_scan() / slots.max().unwrap_or(1)).max(SMALLEST_PAGE)
         };
         let columns: Vec<_> = entries.into_iter().map(|entry| entry.column).collect();
         let row_overhead = request.row_overhead(&columns) as u64 / 3 + 16;
-        Ok(Self { union, columns, projections, merge, page_limit: page_limit.max(SMALLEST_PAGE), row_overhead })
+        Ok(Self { union, columns, projections, merge, page_limit, row_overhead })
     }
 
     fn projection(&self, segment: &Segment) -> &Projection {
@@ -118,10 +143,16 @@ impl UnionScanner {
         })
     }
 
-    fn stored_pieces<'a>(&'a self, number: usize, segment: &Segment) -> Result<Pieces<'a>> {
+    fn piece(self: &Arc<Self>, split: &Split, span: Span, rows: Rows) -> RecordPiece {
+        RecordPiece { scanner: Arc::clone(self), split: split.clone(), span, rows }
+    }
+
+    /// The pieces of segment `number`.
+    fn stored_pieces(self: Arc<Self>, split: Split, number: usize) -> Result<Pieces> {
+        let segment = &split.segments[number];
         let mut rest = self.union.records(segment)?;
         let tfiles = if rest.is_empty() { Vec::new() } else { self.tfiles(segment)? };
-        let mut next = move || {
+        let next = move || {
             let (start, mut room) = (rest.start, PIECE_BYTES);
             while room > 0 && !rest.is_empty() {
                 let (row_bytes, until) = self.density(&tfiles, rest.start)?;
@@ -130,16 +161,16 @@ impl UnionScanner {
                 rest.start += rows;
             }
             let span = Span { segment: number, range: exact(start..rest.start) };
-            Ok((start < rest.start).then(|| Piece::new(span, Rows::Stored { horizon: rest.end })))
+            Ok((start < rest.start).then(|| self.piece(&split, span, Rows::Stored { horizon: rest.end })))
         };
-        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+        Ok(pieces_from(next))
     }
 
     /// The merged rows: those of `spans`, or else all of them in pieces of a good size. A span is a range of ranks.
-    fn merged_pieces<'a>(&'a self, split: &'a Split, spans: Option<&'a [Span]>) -> Result<Pieces<'a>> {
+    fn merged_pieces(self: Arc<Self>, split: Split, spans: Option<Vec<Span>>) -> Result<Pieces> {
         let key_group = |segment: &Segment| self.projection(segment).groups.first().copied().unwrap_or(segment.group);
         let mut merge = Merge::new(&self.union, &split.segments, self.page_limit, key_group)?;
-        merge.skip(spans.and_then(<[Span]>::first).map_or(0, |span| span.range.start.offset))?;
+        merge.skip(spans.iter().flatten().next().map_or(0, |span| span.range.start.offset))?;
         if spans.is_none() {
             // With many tables, most blocks must be outlined. The first of each need not wait for the one before.
             let firsts = split.segments.chunk_by(|a, b| self.union.table_of(a.file) == self.union.table_of(b.file));
@@ -147,11 +178,11 @@ impl UnionScanner {
                 let (first, records) = (&segments[0], self.union.records(&segments[0])?);
                 if records.is_empty() { Ok(()) } else { self.density(&self.tfiles(first)?, records.start).map(drop) }
             };
-            workers::ordered(firsts.map(Ok), outline, Ok)?;
+            self.union.engine.ordered(firsts.map(Ok), outline, Ok)?;
         }
-        let mut spans = spans.map(<[Span]>::iter);
+        let mut spans = spans.map(Vec::into_iter);
         let mut densities = vec![(0, 0); split.segments.len()];
-        let mut next = move || {
+        let next = move || {
             let (start, mut rows, mut room) = (merge.rank(), Vec::new(), PIECE_BYTES);
             let count = match spans.as_mut().map(Iterator::next) {
                 Some(None) => return Ok(None),
@@ -169,20 +200,32 @@ impl UnionScanner {
                 Ok(room > 0)
             })?;
             let span = Span { segment: 0, range: exact(start..merge.rank()) };
-            Ok((!rows.is_empty()).then(|| Piece::new(span, Rows::Merged(rows))))
+            Ok((!rows.is_empty()).then(|| self.piece(&split, span, Rows::Merged(rows))))
         };
-        Ok(Box::new(std::iter::from_fn(move || next().transpose())))
+        Ok(pieces_from(next))
     }
 
-    /// The pieces of `spans`, which are of one segment, a few at a time from [`Loader::partial_pages`].
-    fn partial_pieces<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
-        let together = move |spans: &'a [Span]| {
-            let records = spans[0].range.start.offset..spans[spans.len() - 1].range.end.offset;
-            let windows = Arc::new(self.loader(&split.segments[spans[0].segment])?.partial_pages(records)?);
-            Ok(Box::new(spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Loaded(Arc::clone(&windows))))))
-                as _)
-        };
-        Box::new(spans.chunks(PARTIAL_PIECES).flat_map(move |spans| or_fail(together(spans))))
+    /// The pieces of `spans`, which are of one segment.
+    fn pieces_again(self: Arc<Self>, split: Split, spans: Vec<Span>) -> Pieces {
+        let (start, horizon) = (spans[0].range.start.offset, spans[spans.len() - 1].range.end.offset);
+        // A segment that is wanted whole is small, and the rest of its blocks is likely to be wanted next.
+        let is_whole = self.union.records(&split.segments[spans[0].segment]).is_ok_and(|all| all == (start..horizon));
+        if !is_whole && (spans.len() == 1 || self.is_oversized(&split, &spans[0])) {
+            let groups: Vec<_> = spans.chunks(PARTIAL_PIECES).map(<[Span]>::to_vec).collect();
+            return Box::new(groups.into_iter().flat_map(move |spans| or_fail(self.partial_pieces(&split, spans))));
+        }
+        let mut spans = spans.into_iter();
+        pieces_from(move || Ok(spans.next().map(|span| self.piece(&split, span, Rows::Stored { horizon }))))
+    }
+
+    /// The same, from [`Loader::partial_pages`].
+    fn partial_pieces(self: &Arc<Self>, split: &Split, spans: Vec<Span>) -> Result<Pieces> {
+        let records = spans[0].range.start.offset..spans[spans.len() - 1].range.end.offset;
+        let windows = Arc::new(self.loader(&split.segments[spans[0].segment])?.partial_pages(records)?);
+        let (this, split, mut spans) = (Arc::clone(self), split.clone(), spans.into_iter());
+        Ok(pieces_from(move || {
+            Ok(spans.next().map(|span| this.piece(&split, span, Rows::Loaded(Arc::clone(&windows)))))
+        }))
     }
 
     /// Whether the blocks at the start of `span` are too big to be held whole.
@@ -194,7 +237,7 @@ impl UnionScanner {
 
     fn loader(&self, segment: &Segment) -> Result<Loader<'_>> {
         let layout = &*self.union.part(segment.file).0.layout;
-        Ok(Loader { tfiles: self.tfiles(segment)?, layout, page_limit: self.page_limit })
+        Ok(Loader { engine: &self.union.engine, tfiles: self.tfiles(segment)?, layout, page_limit: self.page_limit })
     }
 
     /// Adds `records` of a segment to `batch`, where the pages of `window` have the numbers from `buffer` on.
@@ -293,45 +336,27 @@ impl Scanner for UnionScanner {
         files.flatten().cloned().collect()
     }
 
-    fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a> {
-        if self.merge {
-            return or_fail(self.merged_pieces(split, None));
-        }
-        Box::new(
-            split
-                .segments
-                .iter()
-                .enumerate()
-                .flat_map(|(number, segment)| or_fail(self.stored_pieces(number, segment))),
-        )
+    fn cost(&self, split: &Split) -> Cost {
+        /// Few tables inflate to more than this many times their size.
+        const RATIO: u64 = 16;
+        let budget = &self.union.engine.budget;
+        let inflated = self.files(split).iter().map(|file| file.len()).sum::<u64>().saturating_mul(RATIO);
+        let running_memory = inflated.min(budget.blocks_per_scan() as u64) as usize;
+        // Only a merge holds on to pages between pieces.
+        Cost { running_memory, paused_memory: if self.merge { running_memory / 2 } else { 0 }, is_sequential: false }
     }
 
-    fn pieces_again<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
-        if self.merge {
-            return or_fail(self.merged_pieces(split, Some(spans)));
-        }
-        let pieces = |spans: &'a [Span]| {
-            let (start, horizon) = (spans[0].range.start.offset, spans[spans.len() - 1].range.end.offset);
-            // A segment that is wanted whole is small, and the rest of its blocks is likely to be wanted next.
-            let is_whole =
-                self.union.records(&split.segments[spans[0].segment]).is_ok_and(|all| all == (start..horizon));
-            if !is_whole && (spans.len() == 1 || self.is_oversized(split, &spans[0])) {
-                return self.partial_pieces(split, spans);
+    fn pieces(self: Arc<Self>, split: &Split, spans: Option<Vec<Span>>) -> Pieces {
+        let split = split.clone();
+        match spans {
+            spans if self.merge => or_fail(self.merged_pieces(split, spans)),
+            Some(spans) => {
+                Box::new(by_segment(&spans).flat_map(move |spans| Arc::clone(&self).pieces_again(split.clone(), spans)))
             }
-            Box::new(spans.iter().map(move |span| Ok(Piece::new(span.clone(), Rows::Stored { horizon }))))
-        };
-        Box::new(spans.chunk_by(|a, b| a.segment == b.segment).flat_map(pieces))
-    }
-
-    fn scan(&self, split: &Split, piece: Piece, sink: &mut dyn Sink) -> Result<()> {
-        match piece.open()? {
-            (span, Rows::Stored { horizon }) => {
-                let records = span.range.start.offset..span.range.end.offset;
-                let windows = self.loader(&split.segments[span.segment])?.pages(records, horizon)?;
-                self.scan_stored(split, &span, &windows, sink)
-            }
-            (span, Rows::Loaded(windows)) => self.scan_stored(split, &span, &windows, sink),
-            (_, Rows::Merged(rows)) => self.scan_merged(split, &rows, sink),
+            None => Box::new(
+                (0..split.segments.len())
+                    .flat_map(move |number| or_fail(Arc::clone(&self).stored_pieces(split.clone(), number))),
+            ),
         }
     }
 }

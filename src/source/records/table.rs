@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::json;
@@ -83,6 +83,11 @@ impl Group {
 }
 
 impl RecordTable {
+    /// The directory that it is, or that its one file is in.
+    pub(super) fn folder(&self) -> &Path {
+        if self.schema_file.is_some() { &self.root } else { self.root.parent().unwrap_or(&self.root) }
+    }
+
     pub(crate) fn rows(&self) -> u64 {
         self.parts.iter().map(|part| part.rows).sum()
     }

@@ -3,7 +3,6 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Part, RecordTable};
-use crate::engine::{self, workers};
 use crate::error::{Context, Error, Result, ensure};
 use crate::format::tfile::{MAGIC, Page, TFile};
 use crate::source::Fault;
@@ -79,7 +78,7 @@ fn blocks(
         Ok(sound.key_sum)
     };
     let mut key_sum = Some(0u64);
-    workers::ordered(
+    tfile.file.engine.ordered(
         (0..blocks.len()).map(Ok),
         |number| Ok((number, check(number))),
         |(number, outcome)| {
@@ -97,7 +96,7 @@ fn blocks(
 
 fn block(tfile: &TFile, number: usize, width: Option<usize>, by_bytes: bool) -> Result<Sound> {
     let records = &tfile.index.blocks[number].records;
-    let limit = engine::budget().blocks / engine::budget().threads;
+    let limit = tfile.file.engine.budget.blocks_per_thread();
     let (mut sound, mut last_key, mut next) = (Sound::default(), Vec::new(), records.start);
     while next < records.end {
         let wanted = tfile.page_of(next, limit)?;

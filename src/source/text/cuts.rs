@@ -17,7 +17,7 @@ use super::syntax::trailing_run;
 use crate::codec::Position;
 use crate::error::{Context, Result};
 use crate::plan::Segment;
-use crate::source::Extent;
+use crate::source::Part;
 
 /// How much of the text before a cut is searched for a row that runs over it.
 const LOOKBEHIND: usize = 32 << 10;
@@ -55,7 +55,7 @@ pub(super) struct Bounds {
 
 impl TextFile {
     /// The position that stands for a byte offset of the file.
-    fn edge(&self, offset: u64) -> Position {
+    pub(super) fn edge(&self, offset: u64) -> Position {
         match self.input.compression {
             _ if offset >= self.input.len() => Position::END,
             Compression::Bzip2 => Position { block: offset, offset: 0 },
@@ -118,9 +118,9 @@ impl TextFile {
         if self.can_probe(file_header) || file_header.decoding.stream.is_some() {
             return;
         }
-        self.cuts.records.lock().insert(cutter.position());
+        self.findings().cuts.records.lock().insert(cutter.position());
         if cutter.position() > cutter.stop() {
-            self.cuts.edges.lock().insert(cutter.stop(), cutter.position());
+            self.findings().cuts.edges.lock().insert(cutter.stop(), cutter.position());
         }
     }
 
@@ -132,11 +132,12 @@ impl TextFile {
         if self.can_probe(file_header) {
             return self.scan_past(file_header, self.probe_start(file_header, edge)?, edge);
         }
-        let nearest = || self.cuts.record_at_or_before(edge).unwrap_or(file_header.start);
+        let cuts = &self.findings().cuts;
+        let nearest = || cuts.record_at_or_before(edge).unwrap_or(file_header.start);
         let from = nearest();
         let is_short = from.block == edge.block && edge.offset - from.offset < SHORT_SCAN;
-        let _long_scan = (!is_short && self.cuts.record_after(edge).is_none()).then(|| self.cuts.scanning.lock());
-        match self.cuts.record_after(edge) {
+        let _long_scan = (!is_short && cuts.record_after(edge).is_none()).then(|| cuts.scanning.lock());
+        match cuts.record_after(edge) {
             Some(known) => Ok(known),
             None => self.scan_past(file_header, nearest(), edge),
         }
@@ -173,7 +174,7 @@ impl TextFile {
     /// Fails if the first rows, or the text around `cut`, show that it may lie inside a row.
     pub(super) fn check_cut(&self, file_header: &FileHeader, cut: Position) -> Result<()> {
         let is_end = self.input.compression == Compression::None && cut.offset >= self.input.len();
-        if cut <= file_header.start || is_end || cut == *self.cuts.last_checked.lock() {
+        if cut <= file_header.start || is_end || cut == *self.findings().cuts.last_checked.lock() {
             return Ok(());
         }
         let first_rows = self.first_rows()?;
@@ -198,7 +199,7 @@ impl TextFile {
                 }
             }
         }
-        *self.cuts.last_checked.lock() = cut;
+        *self.findings().cuts.last_checked.lock() = cut;
         Ok(())
     }
 
@@ -223,7 +224,7 @@ impl TextFile {
             return Ok(before);
         }
         if file_header.syntax.quote.is_some() {
-            let from = self.cuts.record_at_or_before(before.start).unwrap_or(file_header.start);
+            let from = self.findings().cuts.record_at_or_before(before.start).unwrap_or(file_header.start);
             return file_header.decoding.window(&self.input, from, cut, cut, false)?.take_to(cut);
         }
         if let Some(partial) = file_header.syntax.lines().end_of_first(1, &before.bytes) {
@@ -246,16 +247,17 @@ impl TextFile {
     }
 
     /// The cut that a plan's edge leads to, once it has been checked.
-    fn cut_at(&self, file_header: &FileHeader, offset: u64) -> Result<Position> {
+    pub(super) fn cut_at(&self, file_header: &FileHeader, offset: u64) -> Result<Position> {
         let cut = match self.edge(offset) {
             Position::END if self.input.compression == Compression::None => Position::at(self.input.len()),
+            Position::END => return Ok(Position::END),
             edge => self.record_after(file_header, edge)?,
         };
         self.check_cut(file_header, cut).map(|()| cut)
     }
 
     /// The segment's bytes, if they are the file's own.
-    pub(super) fn extents(&self, number: usize, segment: &Segment) -> Result<Option<Vec<Extent>>> {
+    pub(super) fn parts(&self, number: usize, segment: &Segment) -> Result<Option<Vec<(Part, u64)>>> {
         let (Some(file), Some(head)) = (self.input.file(), &self.input.head) else { return Ok(None) };
         let (file_header, bytes) = (self.file_header()?, segment.bytes.clone().unwrap_or_default());
         let (decoding, syntax) = (&file_header.decoding, &file_header.syntax);
@@ -272,7 +274,7 @@ impl TextFile {
         if owned.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        let mut extents = vec![Extent::Stored { segment: number, bytes: owned.clone() }];
+        let mut parts = vec![(Part::Stored { segment: number, offset: owned.start }, owned.end - owned.start)];
         if owned.end == file.len() {
             let tail = owned.end.saturating_sub(syntax.line_end().len() as u64 + 1).max(owned.start)..owned.end;
             let tail = file.read(tail).in_file(file.path())?;
@@ -280,9 +282,9 @@ impl TextFile {
                 return Ok(None);
             }
             if !syntax.is_terminated(&tail) {
-                extents.push(Extent::Literal(syntax.line_end().to_vec()));
+                parts.push((Part::Literal(syntax.line_end().to_vec()), syntax.line_end().len() as u64));
             }
         }
-        Ok(Some(extents))
+        Ok(Some(parts))
     }
 }

@@ -52,7 +52,10 @@ impl Decoding {
                 None => decoder,
             })
         };
-        Ok(Self { stream: (whole.is_some() || !input.is_seekable()).then(|| Stream::new(STRIDE, start)), bytewise })
+        Ok(Self {
+            stream: (whole.is_some() || !input.is_seekable()).then(|| Stream::new(input.engine(), STRIDE, start)),
+            bytewise,
+        })
     }
 
     /// The text from `start` up to `limit`. `horizon` is about where reading will stop, if that is sooner.

@@ -6,12 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::dialect::{Dialect, PigHints};
 use super::file::{Settings, TextFile};
+use super::input::Recognition;
 use super::signature::format_suffix;
 use super::table::Header;
-use super::{FileStart, Input, Recognition, Text, TextOptions};
+use super::{FileStart, Input, Text, TextOptions};
 use crate::error::{Result, ensure};
 use crate::io::file::{JsonPath, SourceFile, Stamp};
 use crate::plan::{Segment, Split};
+use crate::source::Restoring;
 use crate::value::{Column, Type};
 
 /// With its number in the sources.
@@ -31,6 +33,9 @@ struct TextDescriptor {
     /// The table's first file with rows, if a reader who wants a header would have to look at it.
     #[serde(skip_serializing_if = "Option::is_none")]
     first_file: Option<DescribedFile>,
+    /// By file, if any has a schema other than the table's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    fields: Vec<Vec<Column>>,
 }
 
 fn described(file: &TextFile) -> Option<DescribedFile> {
@@ -39,35 +44,43 @@ fn described(file: &TextFile) -> Option<DescribedFile> {
 
 pub(super) fn descriptor(text: &Text, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
     let (mut files, mut segments) = (Vec::new(), Vec::new());
-    for segment in &split.segments {
+    let (mut schema_files, mut fields) = (text.schema_files.clone(), Vec::new());
+    for segment in split.segments.iter() {
         let file = &text.files[segment.file];
+        schema_files.extend(file.settings.schema_file.clone());
+        if !text.layouts.is_empty() {
+            fields.push(file.settings.layout.map_or(&text.columns, |layout| &text.layouts[layout]).clone());
+        }
         segments.push(Segment { file: files.len(), exact: file.scanned_bounds(segment)?, ..segment.clone() });
         files.extend(described(file));
     }
+    schema_files.dedup_by_key(|file| file.id());
     let dialect = &text.settings.dialect;
     let header = |Header { names, line, origin }| {
         (names, String::from_utf8_lossy(&line).into_owned(), dialect.delimiter[0], origin)
     };
     let descriptor = TextDescriptor {
         files,
-        schema_files: text.schema_files.iter().map(|file| (JsonPath::new(file.path()), file.stamp())).collect(),
+        schema_files: schema_files.iter().map(|file| (JsonPath::new(file.path()), file.stamp())).collect(),
         columns: if text.settings.schema_width > 0 { text.columns.clone() } else { Vec::new() },
         header: text.header.clone().map(header),
         suffix: text.suffix.to_owned(),
         dialect: Some(dialect.clone()),
-        first_file: if text.header.is_none() { text.files.get(text.first_file()).and_then(described) } else { None },
+        first_file: if text.header.is_none() {
+            text.files.get(text.first_file()).and_then(|file| described(file))
+        } else {
+            None
+        },
+        fields,
     };
     Ok((serde_json::to_value(descriptor)?, segments))
 }
 
-/// The source that [`descriptor`] described. `shows_header` says that the view will start with the names of the columns.
-pub(crate) fn restore(
-    descriptor: serde_json::Value,
-    segments: &[Segment],
-    mut options: TextOptions,
-    mut recognition: Recognition,
-    shows_header: bool,
+/// The table that [`descriptor`] described.
+pub(super) fn restore(
+    Restoring { engine, descriptor, segments, options, shows_header }: Restoring<'_>,
 ) -> Result<Text> {
+    let (mut recognition, mut options) = (Recognition::under(options), options.text.clone());
     let mut descriptor: TextDescriptor = serde_json::from_value(descriptor)?;
     let fits = |segment: &Segment| segment.file < descriptor.files.len() && segment.bytes.is_some();
     ensure!(segments.iter().all(fits), "a segment does not fit its file");
@@ -88,19 +101,22 @@ pub(crate) fn restore(
             Some(dialect) => dialect.clone(),
             None => Dialect::find(inputs, &options, PigHints::default())?,
         };
-        Ok(Arc::new(Settings { options: options.clone(), dialect, schema_width: descriptor.columns.len() }))
+        Ok(Settings::new(options.clone(), dialect, descriptor.columns.len()))
     };
     let (mut files, mut inputs) = (Vec::new(), Vec::new());
     for (path, stamp, number) in &descriptor.files {
-        let input = Input::new(&FileStart::read(SourceFile::stat_as_planned(path.to_path(), *stamp)?)?, recognition)?;
+        let input =
+            Input::new(&FileStart::read(SourceFile::stat_as_planned(engine, path.to_path(), *stamp)?)?, recognition)?;
         inputs.push((*number, input.clone()));
         files.push(TextFile::new(*number, input, &settings_of(&inputs[inputs.len() - 1..])?));
     }
     let header = descriptor.header.map(|(names, line, _, origin)| Header { names, line: line.into_bytes(), origin });
     let named = header.iter().flat_map(|header| &header.names).map(|name| Column::new(name, Type::String));
     let schema_files =
-        descriptor.schema_files.iter().map(|(path, stamp)| SourceFile::stat_as_planned(path.to_path(), *stamp));
-    let text = Text {
+        descriptor.schema_files.iter().map(|(path, stamp)| SourceFile::stat_as_planned(engine, path.to_path(), *stamp));
+    let mut text = Text {
+        engine: Arc::clone(engine),
+        layouts: Vec::new(),
         files,
         settings: settings_of(&inputs)?,
         columns: if has_schema { descriptor.columns } else { named.collect() },
@@ -108,5 +124,9 @@ pub(crate) fn restore(
         schema_files: schema_files.collect::<Result<_>>()?,
         suffix: format_suffix(&descriptor.suffix),
     };
+    for (at, fields) in descriptor.fields.into_iter().enumerate().take(text.files.len()) {
+        let settings = text.settings_under(fields, None);
+        text.files[at] = TextFile::new(text.files[at].number, text.files[at].input.clone(), &settings);
+    }
     text.with_header_read()
 }

@@ -62,7 +62,7 @@ impl Checks {
         }
     }
 
-    /// `null` is the null mark in force, and `names` the number of names in the header.
+    /// `null` is the null mark in force, and `names` the most fields that a row may have.
     pub(super) fn of_table(syntax: &Syntax, null: &[u8], names: Option<usize>, options: &TextOptions) -> Self {
         let may_be_escaped = options.escape.is_none() && syntax.escape.is_none();
         let is_quoted = syntax.quote.is_some();
@@ -402,8 +402,9 @@ impl Row<'_> {
         ];
         let open: Vec<_> = open.iter().filter(|(_, is_open)| *is_open).map(|(name, _)| *name).collect();
         let check = if open.is_empty() { String::new() } else { format!("check {}, or ", open.join(", ")) };
+        let namer = if options.has_header() { "header" } else { "schema" };
         self.found_in_fields(format_args!(
-            "it has {filled} fields, but the header names {names}; {check}use --ragged to keep the rest as $N"
+            "it has {filled} fields, but the {namer} names {names}; {check}use --ragged to keep the rest as $N"
         ))
     }
 }
@@ -477,7 +478,7 @@ mod tests {
             (b"1;\"a\nb\";2\n", r#"--quote '"' --delimiter ';'"#),
             (b"1\ta\\\nb\n", r"use --escape '\'"),
             (b"1\t\\N\n", "--input-null"),
-            (b"1\t2\t3\t\t5\n", "5 fields, but the header names 3"),
+            (b"1\t2\t3\t\t5\n", "5 fields, but the schema names 3"),
             (b"a\0\t\0b\0\n\0", "--encoding utf-16le"),
             (b"\0a\0\t\0b\0\n", "utf-16be"),
             (b"\x0e\x54\t\0\x4d\x52\n\0", "--encoding utf-16le"),

@@ -17,19 +17,40 @@ use super::input::Input;
 use super::records::Record;
 use super::syntax::Syntax;
 use crate::codec::Position;
+use crate::engine::block_cache;
 use crate::error::{Context, Error, Result};
+use crate::io::file::{SourceFile, unique_id};
 use crate::plan::Segment;
 use crate::source::Span;
 
 /// A stream's checksum comes at its end. One this short is decoded whole before any of it is given out.
 const HELD: usize = 16 << 20;
+/// The length below which a file counts as small.
+const SMALL_FILE: u64 = 1 << 20;
 
-/// What the files of a table have in common.
+/// What the files of a table, or of one of its partitions, have in common.
+#[derive(Clone)]
 pub(super) struct Settings {
     pub(super) options: TextOptions,
     pub(super) dialect: Dialect,
-    /// The number of columns in the table's schema, or 0 if it has none.
+    /// The number of columns in their schema, or 0 if they have none.
     pub(super) schema_width: usize,
+    /// The partition's own `.pig_schema`.
+    pub(super) schema_file: Option<Arc<SourceFile>>,
+    /// Which of the table's [layouts](super::Text::layouts) that gives, if its columns are not just the table's.
+    pub(super) layout: Option<usize>,
+}
+
+impl Settings {
+    pub(super) fn new(options: TextOptions, dialect: Dialect, schema_width: usize) -> Arc<Self> {
+        Arc::new(Self { options, dialect, schema_width, schema_file: None, layout: None })
+    }
+
+    /// Pig lets a row be longer than its schema. `--schema` does not, nor can such a row be matched by name.
+    pub(super) fn strict_width(&self) -> Option<usize> {
+        (self.schema_width > 0 && (self.layout.is_some() || !self.options.declared_names.is_empty()))
+            .then_some(self.schema_width)
+    }
 }
 
 pub(super) struct TextFile {
@@ -37,11 +58,29 @@ pub(super) struct TextFile {
     /// In the sources end to end.
     pub(super) number: u64,
     pub(super) settings: Arc<Settings>,
+    findings: Keeping,
+}
+
+/// What has been found out by reading a file.
+#[derive(Default)]
+pub(super) struct Findings {
     file_header: Mutex<Option<Arc<FileHeader>>>,
     first_rows: Mutex<Option<Arc<FirstRows>>>,
     pub(super) cuts: KnownCuts,
     /// The number of lines before some records. They are counted only for messages.
     lines_before: Mutex<BTreeMap<Position, u64>>,
+}
+
+impl block_cache::Item for Findings {
+    fn weight(&self) -> usize {
+        4 << 10
+    }
+}
+
+enum Keeping {
+    Own(Arc<Findings>),
+    /// A table may have very many small files, and their findings are quickly made again.
+    InBlockCache(u64),
 }
 
 /// What a segment is read for.
@@ -92,7 +131,7 @@ impl RecordChunk {
     }
 }
 
-pub(super) type Chunks<'a> = Box<dyn Iterator<Item = Result<RecordChunk>> + Send + 'a>;
+pub(super) type Chunks = Box<dyn Iterator<Item = Result<RecordChunk>> + Send>;
 
 /// A failure is not kept, since it may pass.
 fn once<T>(cell: &Mutex<Option<Arc<T>>>, make: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
@@ -104,33 +143,38 @@ fn once<T>(cell: &Mutex<Option<Arc<T>>>, make: impl FnOnce() -> Result<T>) -> Re
 }
 
 impl TextFile {
-    pub(super) fn new(number: u64, input: Input, settings: &Arc<Settings>) -> Self {
-        Self {
-            input,
-            number,
-            settings: Arc::clone(settings),
-            file_header: Mutex::default(),
-            first_rows: Mutex::default(),
-            cuts: KnownCuts::default(),
-            lines_before: Mutex::default(),
+    pub(super) fn new(number: u64, input: Input, settings: &Arc<Settings>) -> Arc<Self> {
+        let is_small = input.file().is_some_and(|file| file.len() < SMALL_FILE);
+        let findings = if is_small { Keeping::InBlockCache(unique_id()) } else { Keeping::Own(Arc::default()) };
+        Arc::new(Self { input, number, settings: Arc::clone(settings), findings })
+    }
+
+    pub(super) fn findings(&self) -> Arc<Findings> {
+        match &self.findings {
+            Keeping::Own(findings) => Arc::clone(findings),
+            Keeping::InBlockCache(id) => {
+                self.input.engine().blocks.get([*id, 0, 0], 0, || Ok(Findings::default())).unwrap_or_default()
+            }
         }
     }
 
     pub(super) fn file_header(&self) -> Result<Arc<FileHeader>> {
         let Settings { options, dialect, .. } = &*self.settings;
-        once(&self.file_header, || FileHeader::read(&self.input, options, dialect).in_file(self.input.path()))
+        once(&self.findings().file_header, || {
+            FileHeader::read(&self.input, options, dialect).in_file(self.input.path())
+        })
     }
 
     pub(super) fn first_rows(&self) -> Result<Arc<FirstRows>> {
-        once(&self.first_rows, || {
-            let (Settings { options, dialect, schema_width }, file_header) = (&*self.settings, &self.file_header()?);
+        once(&self.findings().first_rows, || {
             let subject = Subject {
                 input: &self.input,
                 number: self.number,
-                file_header,
-                dialect,
-                options,
-                schema_width: *schema_width,
+                file_header: &*self.file_header()?,
+                dialect: &self.settings.dialect,
+                options: &self.settings.options,
+                schema_width: self.settings.schema_width,
+                strict_width: self.settings.strict_width(),
             };
             subject.judge().in_file(self.input.path())
         })
@@ -146,17 +190,17 @@ impl TextFile {
         self.input.is_seekable() && encoding.is_none_or(encoding_rs::Encoding::is_single_byte)
     }
 
-    /// The number of fields in its first row, or 0 if it has none.
-    pub(super) fn first_width(&self) -> Result<usize> {
+    /// The fields of its first row, as stored. There are none if it has no rows.
+    pub(super) fn first_row(&self) -> Result<Vec<Vec<u8>>> {
         let (file_header, path) = (self.file_header()?, self.input.path());
         let window =
             file_header.decoding.window(&self.input, file_header.start, Position::END, file_header.start, false);
         let mut window = window.in_file(path)?;
         loop {
-            match file_header.syntax.records(&window.text.bytes, window.ended).next_shape().in_file(path)? {
-                Some(record) if file_header.is_row(&record) => return Ok(record.width),
-                Some(blank) => drop(window.take(blank.end)),
-                None if window.ended => return Ok(0),
+            match file_header.syntax.records(&window.text.bytes, window.ended).next_values().in_file(path)? {
+                Some((record, values)) if file_header.is_row(&record) => return Ok(values),
+                Some((blank, _)) => drop(window.take(blank.end)),
+                None if window.ended => return Ok(Vec::new()),
                 None => window.grow().in_file(path)?,
             }
         }
@@ -180,7 +224,8 @@ impl TextFile {
 
     /// Counts on from the nearest earlier count, so that a fault in every split costs one pass in all.
     fn count_lines_before(&self, file_header: &FileHeader, at: Position) -> Result<u64> {
-        let mut known = self.lines_before.lock();
+        let findings = self.findings();
+        let mut known = findings.lines_before.lock();
         let (from, mut lines) =
             known.range(..=at).next_back().map_or((Position::START, 0), |(at, lines)| (*at, *lines));
         let window = file_header.decoding.window(&self.input, from, at, at, false)?;
@@ -216,7 +261,7 @@ impl TextFile {
     }
 
     /// The records of a segment.
-    pub(super) fn chunks(&self, segment: &Segment, purpose: Purpose) -> Result<Chunks<'_>> {
+    pub(super) fn chunks(self: &Arc<Self>, segment: &Segment, purpose: Purpose) -> Result<Chunks> {
         let Some(mut reader) = SegmentReader::open(self, segment, purpose)? else {
             return Ok(Box::new(std::iter::empty()));
         };
@@ -233,7 +278,7 @@ impl TextFile {
     }
 
     /// The same as [`chunks`](Self::chunks), with at most `count` records in each.
-    pub(super) fn short_chunks(&self, segment: &Segment, purpose: Purpose, count: usize) -> Result<Chunks<'_>> {
+    pub(super) fn short_chunks(self: &Arc<Self>, segment: &Segment, purpose: Purpose, count: usize) -> Result<Chunks> {
         if purpose.verbatim {
             return self.chunks(segment, purpose);
         }
@@ -250,10 +295,10 @@ impl TextFile {
     }
 
     /// The chunks that [`chunks`](Self::chunks) gave as `spans`, which follow one another.
-    pub(super) fn chunks_again<'a>(&'a self, spans: &'a [Span]) -> Result<Chunks<'a>> {
+    pub(super) fn chunks_again(self: Arc<Self>, spans: Vec<Span>) -> Result<Chunks> {
         let (file_header, start, end) = (self.file_header()?, spans[0].range.start, spans[spans.len() - 1].range.end);
         let mut window = file_header.decoding.window(&self.input, start, end, end, true).in_file(self.input.path())?;
-        Ok(Box::new(spans.iter().map(move |span| {
+        Ok(Box::new(spans.into_iter().map(move |span| {
             let chunk = window.take_to(span.range.end).in_file(self.input.path())?;
             Ok(RecordChunk::new(&file_header.syntax, chunk, span.range.end))
         })))
@@ -261,8 +306,8 @@ impl TextFile {
 }
 
 /// Reads one segment, a chunk at a time.
-struct SegmentReader<'a> {
-    file: &'a TextFile,
+struct SegmentReader {
+    file: Arc<TextFile>,
     file_header: Arc<FileHeader>,
     cutter: Cutter,
     /// `None` if the rows will not be checked.
@@ -274,9 +319,9 @@ struct SegmentReader<'a> {
     lines_before: Option<u64>,
 }
 
-impl<'a> SegmentReader<'a> {
+impl SegmentReader {
     /// `None` if the segment has no records.
-    fn open(file: &'a TextFile, segment: &Segment, purpose: Purpose) -> Result<Option<Self>> {
+    fn open(file: &Arc<TextFile>, segment: &Segment, purpose: Purpose) -> Result<Option<Self>> {
         let (file_header, input) = (file.file_header()?, &file.input);
         let Some(bounds) = file.bounds(&file_header, segment)? else { return Ok(None) };
         let first_rows = if purpose.verbatim { None } else { Some(file.first_rows()?) };
@@ -294,7 +339,15 @@ impl<'a> SegmentReader<'a> {
             file_header.decoding.window(input, bounds.start, bounds.limit, bounds.limit.min(bounds.stop), revisited);
         let cutter = Cutter::new(window.in_file(input.path())?, syntax, bounds.stop);
         let unchecked_end = (purpose.verbatim && segment.exact.is_none()).then_some(bounds.stop);
-        Ok(Some(Self { file, file_header, cutter, first_rows, unchecked_end, finds_records, lines_before }))
+        Ok(Some(Self {
+            file: Arc::clone(file),
+            file_header,
+            cutter,
+            first_rows,
+            unchecked_end,
+            finds_records,
+            lines_before,
+        }))
     }
 
     fn next(&mut self) -> Result<Option<RecordChunk>> {

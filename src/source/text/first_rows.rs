@@ -37,6 +37,8 @@ pub(super) struct Subject<'a> {
     pub(super) options: &'a TextOptions,
     /// The number of columns in the table's schema, or 0 if it has none.
     pub(super) schema_width: usize,
+    /// The most fields that a row may have, if a schema sets a limit.
+    pub(super) strict_width: Option<usize>,
 }
 
 /// A delimiter as it is written in an option.
@@ -71,7 +73,7 @@ impl Subject<'_> {
         if !self.is_table(&sample, &reading) {
             return Ok(found);
         }
-        let names = file_header.header.as_ref().map(|header| header.names.len());
+        let names = file_header.header.as_ref().map(|header| header.names.len()).or(self.strict_width);
         found.checks = Checks::of_table(syntax, &file_header.null, names, options);
         found.end_checks = found.checks.of_row_ends();
 

@@ -8,22 +8,30 @@ use parking_lot::Mutex;
 
 use super::signature::{self, Compression, FileStart, SIGNATURE_BYTES};
 use crate::codec::{Bzip2, Decode, Inflate, Members, Plain, Position, Zstd};
-use crate::engine::Buffer;
+use crate::engine::{Buffer, Engine};
 use crate::error::{Error, Result};
 use crate::io::file::SourceFile;
+use crate::source::ReadOptions;
 
 /// How to tell what a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Recognition {
+pub(super) enum Recognition {
     ByContents,
     /// As in Hadoop: the suffix chooses the codec, and whatever comes out is text.
     ByName,
 }
 
+impl Recognition {
+    /// `--kind text` takes a file's word, and not that of its contents, for what it is.
+    pub(super) fn under(options: &ReadOptions) -> Self {
+        if options.kind.is_some() { Self::ByName } else { Self::ByContents }
+    }
+}
+
 #[derive(Clone)]
 enum Origin {
     File(Arc<SourceFile>),
-    Stdin(Arc<Mutex<Replay>>),
+    Stdin(Arc<Engine>, Arc<Mutex<Replay>>),
 }
 
 #[derive(Clone)]
@@ -38,7 +46,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(crate) fn new(head: &FileStart, recognition: Recognition) -> Result<Self> {
+    pub(super) fn new(head: &FileStart, recognition: Recognition) -> Result<Self> {
         let compression = match recognition {
             Recognition::ByContents => head.compression()?,
             Recognition::ByName => Compression::by_name(head.file.path()),
@@ -53,10 +61,10 @@ impl Input {
     }
 
     /// Standard input, read as a file whose name ends in `suffix` would be. It can be read through only once.
-    pub(crate) fn stdin(suffix: &str) -> Self {
+    pub(crate) fn stdin(engine: &Arc<Engine>, suffix: &str) -> Self {
         let replay = Replay { start: Vec::new(), consumed: 0, recording: true };
         Self {
-            origin: Origin::Stdin(Arc::new(Mutex::new(replay))),
+            origin: Origin::Stdin(Arc::clone(engine), Arc::new(Mutex::new(replay))),
             compression: Compression::None,
             suffix: signature::format_suffix(suffix),
             head: None,
@@ -80,7 +88,14 @@ impl Input {
     pub(super) fn file(&self) -> Option<&Arc<SourceFile>> {
         match &self.origin {
             Origin::File(file) => Some(file),
-            Origin::Stdin(_) => None,
+            Origin::Stdin(..) => None,
+        }
+    }
+
+    pub(super) fn engine(&self) -> &Arc<Engine> {
+        match &self.origin {
+            Origin::File(file) => &file.engine,
+            Origin::Stdin(engine, _) => engine,
         }
     }
 
@@ -105,7 +120,7 @@ impl Input {
     pub(super) fn decoder(&self, from: Position, horizon: Position) -> Result<Box<dyn Decode>> {
         let file = match &self.origin {
             Origin::File(file) => file,
-            Origin::Stdin(replay) => return Ok(Box::new(Stdin { replay: Arc::clone(replay), position: 0 })),
+            Origin::Stdin(_, replay) => return Ok(Box::new(Stdin { replay: Arc::clone(replay), position: 0 })),
         };
         let mut stored = Plain::whole(file);
         Ok(match self.compression {
@@ -122,7 +137,7 @@ impl Input {
 
     /// Says that nothing read from now on will be wanted again.
     pub(super) fn stop_recording(&self) {
-        if let Origin::Stdin(replay) = &self.origin {
+        if let Origin::Stdin(_, replay) = &self.origin {
             replay.lock().recording = false;
         }
     }

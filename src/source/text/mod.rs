@@ -11,6 +11,7 @@ mod file;
 mod file_header;
 mod first_rows;
 mod input;
+mod open;
 mod options;
 mod pig_files;
 pub(crate) mod pig_schema;
@@ -24,10 +25,19 @@ mod suspects;
 mod syntax;
 mod table;
 
-pub(crate) use self::descriptor::restore;
-pub(crate) use self::input::{Input, Recognition};
+use std::sync::Arc;
+
+pub(crate) use self::input::Input;
+pub(crate) use self::open::open_listing;
 pub(crate) use self::options::{Charset, TextOptions};
 pub(crate) use self::signature::FileStart;
-pub(crate) use self::table::Text;
+pub(crate) use self::table::{Text, positions};
+use super::kinds::SourceKind;
 
-pub(crate) const KIND: &str = "text";
+pub(super) const KIND: SourceKind = SourceKind {
+    name: "text",
+    description: "text",
+    recognises: |start| start.refuse_binary().map(|()| true),
+    open: |listing, options, _| Ok(Arc::new(open_listing(listing, options, None)?)),
+    restore: |line| Ok(Arc::new(descriptor::restore(line)?)),
+};

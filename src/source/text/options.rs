@@ -20,6 +20,8 @@ pub(crate) struct TextOptions {
     pub(crate) skip_lines: Option<u64>,
     pub(crate) record_delimiter: Option<Vec<u8>>,
     pub(crate) encoding: Option<Charset>,
+    /// The names in `--schema`, if that is given.
+    pub(crate) declared_names: Vec<String>,
     /// Rows are not checked and `\x01` is not looked for, as a saved plan of version 1 expects.
     pub(crate) is_lenient: bool,
 }

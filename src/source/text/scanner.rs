@@ -1,5 +1,6 @@
 //! Records of text as rows.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -8,13 +9,16 @@ use super::evidence::Checker;
 use super::file::{Chunks, Purpose, RecordChunk, TextFile};
 use super::file_header::FileHeader;
 use super::records::{Form, Records};
+use super::signature::Compression;
 use crate::engine::Buffer;
 use crate::error::{Context, Error, Result};
 use crate::io::file::SourceFile;
 use crate::limits;
 use crate::plan::{Segment, Split};
 use crate::scan::{Entry, Expr, Selection, Tuples};
-use crate::source::{Known, Piece, Pieces, RawDialect, ScanRequest, Scanner, Span, or_fail};
+use crate::source::{
+    Cost, Part, Piece, Pieces, RawBytes, RawDialect, ScanRequest, Scanner, Span, by_segment, or_fail, pieces_from,
+};
 use crate::value::{Batch, ByteRange, Column, Origin, Sink, Type, coerce, datum};
 
 /// Rows are handed on when their datums fill about this much.
@@ -22,24 +26,43 @@ const BATCH_BYTES: usize = 32 << 10;
 /// The most that names, nulls and added columns should add to a piece's text. They do not depend on a row's length, so
 /// they can turn a chunk of very short rows into gigabytes.
 const PIECE_OVERHEAD: usize = 4 << 20;
+/// About what a scan holds of the text, and with a decoder for it.
+const WINDOW_BYTES: usize = 1 << 20;
+const DECODER_BYTES: usize = 6 << 20;
 
 pub(super) struct TextScanner {
     text: Arc<Text>,
     columns: Vec<Column>,
-    /// The type of each field, or `None` if it is not wanted. Rows are padded to this many.
-    types: Vec<Option<Type>>,
-    /// Without one, fields past `types` are kept as strings.
-    selection: Option<Selection>,
-    raw: bool,
+    /// For the files that store just the table's columns.
+    fields: Fields,
+    /// By [layout](Text::layouts).
+    other_fields: Vec<Fields>,
     purpose: Purpose,
-    /// Fields past this many are dropped. The checker sees to it that they are empty.
-    widest: usize,
     /// The most rows in a piece.
     piece_rows: usize,
 }
 
+/// How the fields of a record become a row.
+struct Fields {
+    /// The record is one value, as it is stored.
+    raw: bool,
+    /// The type of each field, or `None` if it is not wanted. Rows are padded to this many.
+    types: Vec<Option<Type>>,
+    /// Without one, fields past `types` are kept as strings.
+    selection: Option<Selection>,
+    /// Fields past this many are dropped. The checker sees to it that they are empty.
+    widest: usize,
+}
+
+struct TextPiece {
+    scanner: Arc<TextScanner>,
+    file: Arc<TextFile>,
+    segment: usize,
+    records: RecordChunk,
+}
+
 /// A chunk being turned into datums.
-struct Encoder<'a> {
+struct Parser<'a> {
     file_header: &'a FileHeader,
     text: &'a [u8],
     checker: Checker<'a>,
@@ -56,7 +79,7 @@ struct Encoder<'a> {
     failure: Option<Error>,
 }
 
-impl Encoder<'_> {
+impl Parser<'_> {
     #[inline(always)]
     fn field(&mut self, range: Range<usize>, form: Form, ty: &Type) {
         let plain = self.file_header.decoding.bytewise.is_none();
@@ -120,109 +143,138 @@ impl TextScanner {
         if columns.is_empty() && request.header && request.entries.is_none() {
             columns = text.positional_columns()?;
         }
-        let mut types: Vec<_> = columns.iter().map(|column| Some(column.ty.clone())).collect();
-        let selection = request.entries.clone().map(|entries| {
-            types = vec![None; entries.iter().map(|entry| entry.path[0] + 1).max().unwrap_or(0)];
-            for &field in entries.iter().map(|entry| &entry.path[0]) {
-                types[field] = Some(text.columns.get(field).map_or(Type::String, |column| column.ty.clone()));
-            }
-            let expr = |entry: &Entry| {
-                Expr::Stored { slot: 0, column: entry.path[0], fields: entry.path[1..].to_vec() }
-                    .with_keys(entry.keys.as_ref())
-            };
-            let selection = Selection::new(entries.iter().map(expr).collect(), &[types.len()]);
-            columns = entries.into_iter().map(|entry| entry.column).collect();
-            selection
-        });
+        let own_types: Vec<_> = columns.iter().map(|column| column.ty.clone()).collect();
+        let types = if request.types.is_empty() { &own_types } else { &request.types };
+        let named = text.header.as_ref().map(|header| header.names.len()).or(text.settings.strict_width());
+        let widest = named.filter(|_| !text.settings.options.ragged).unwrap_or(usize::MAX);
+        let mut fields =
+            Fields { raw: request.raw, types: types.iter().cloned().map(Some).collect(), selection: None, widest };
+        if let Some(entries) = &request.entries {
+            let (types, selection) = Fields::selecting(entries, types, Some);
+            (fields.types, fields.selection) = (types, Some(selection));
+        }
+        let entries = request.entries.clone().unwrap_or_else(|| Entry::all(&columns));
+        let by_name = |layout: &Vec<Column>| {
+            let positions: HashMap<_, _> = layout.iter().enumerate().map(|(at, field)| (&field.name, at)).collect();
+            let position = |column: usize| positions.get(&text.columns.get(column)?.name).copied();
+            let (types, selection) = Fields::selecting(&entries, types, position);
+            Fields { raw: request.raw, types, selection: (!request.raw).then_some(selection), widest: layout.len() }
+        };
+        let other_fields = text.layouts.iter().map(by_name).collect();
+        let columns: Vec<_> = entries.into_iter().map(|entry| entry.column).collect();
         let piece_rows =
             PIECE_OVERHEAD.checked_div(request.row_overhead(&columns)).map_or(usize::MAX, |rows| rows.max(1));
-        let purpose = Purpose { verbatim: request.raw && !request.numbered, revisited: request.revisited };
-        let widest = match &text.header {
-            Some(header) if !text.settings.options.ragged => header.names.len(),
-            _ => usize::MAX,
-        };
-        Ok(Self { text, piece_rows, columns, types, selection, raw: request.raw, purpose, widest })
+        let purpose = Purpose { verbatim: request.is_verbatim(), revisited: request.revisited };
+        Ok(Self { text, columns, fields, other_fields, purpose, piece_rows })
     }
 
-    fn file(&self, segment: &Segment) -> &TextFile {
+    fn file(&self, segment: &Segment) -> &Arc<TextFile> {
         &self.text.files[segment.file]
     }
 
-    /// Encodes the next record, and says how many datums it has: none for a line that is not a row.
+    /// `chunks` are of segment `number`.
+    fn as_pieces(self: &Arc<Self>, split: &Split, number: usize, chunks: Result<Chunks>) -> Pieces {
+        let (scanner, file) = (Arc::clone(self), Arc::clone(self.file(&split.segments[number])));
+        let piece = move |records| TextPiece {
+            scanner: Arc::clone(&scanner),
+            file: Arc::clone(&file),
+            segment: number,
+            records,
+        };
+        or_fail(chunks.map(|mut chunks| pieces_from(move || Ok(chunks.next().transpose()?.map(&piece)))))
+    }
+}
+
+impl Fields {
+    /// `types` are those of the table's columns. `position` says which field holds one of those, if any does.
+    fn selecting(
+        entries: &[Entry],
+        types: &[Type],
+        position: impl Fn(usize) -> Option<usize>,
+    ) -> (Vec<Option<Type>>, Selection) {
+        let (mut wanted, mut exprs) = (Vec::new(), Vec::new());
+        for entry in entries {
+            let Some(field) = position(entry.path[0]) else {
+                exprs.push(Expr::Null);
+                continue;
+            };
+            wanted.resize(wanted.len().max(field + 1), None);
+            wanted[field] = Some(types.get(entry.path[0]).cloned().unwrap_or(Type::String));
+            exprs.push(Expr::of_entry(entry, field));
+        }
+        let selection = Selection::new(exprs, &[wanted.len()]);
+        (wanted, selection)
+    }
+
+    /// Parses the next record, and says how many datums it has: none for a line that is not a row.
     #[inline(always)]
-    fn encode(&self, records: &mut Records<'_>, encoder: &mut Encoder<'_>) -> Result<Option<usize>> {
+    fn parse_record(&self, records: &mut Records<'_>, parser: &mut Parser<'_>) -> Result<Option<usize>> {
         if self.raw {
-            let record = if encoder.needs_width { records.next_shape()? } else { records.next_record()? };
+            let record = if parser.needs_width { records.next_shape()? } else { records.next_record()? };
             let Some(record) = record else { return Ok(None) };
-            encoder.checker.check(&record).map_err(|evidence| evidence.error)?;
-            if !encoder.file_header.is_row(&record) {
+            parser.checker.check(&record).map_err(|evidence| evidence.error)?;
+            if !parser.file_header.is_row(&record) {
                 return Ok(Some(0));
             }
-            return encoder.whole_record(record.content.start..record.end).map(|()| Some(1));
+            return parser.whole_record(record.content.start..record.end).map(|()| Some(1));
         }
         let keeps_rest = self.selection.is_none();
         if !keeps_rest {
-            datum::put(&mut encoder.datums, datum::TUPLE, (self.types.len() as u32).to_be_bytes());
+            datum::put(&mut parser.datums, datum::TUPLE, (self.types.len() as u32).to_be_bytes());
         }
         let mut count = 0;
         let record = records.next_fields(
             #[inline(always)]
             |range, form| {
                 match self.types.get(count) {
-                    Some(Some(ty)) => encoder.field(range, form, ty),
-                    Some(None) => encoder.datums.push(datum::NULL),
+                    Some(Some(ty)) => parser.field(range, form, ty),
+                    Some(None) => parser.datums.push(datum::NULL),
                     None if count >= self.widest => return,
-                    None if keeps_rest && count <= limits::COLUMNS => encoder.field(range, form, &Type::String),
+                    None if keeps_rest && count <= limits::COLUMNS => parser.field(range, form, &Type::String),
                     None => return,
                 }
                 count += 1;
             },
         )?;
         let Some(record) = record else { return Ok(None) };
-        encoder.checker.check(&record).map_err(|evidence| evidence.error)?;
-        if let Some(failure) = encoder.failure.take() {
+        parser.checker.check(&record).map_err(|evidence| evidence.error)?;
+        if let Some(failure) = parser.failure.take() {
             return Err(failure);
         }
         if count > limits::COLUMNS {
             return Err(Error::data(format_args!("the row is over the limit of {} columns", limits::COLUMNS)));
         }
-        (count..self.types.len()).for_each(|_| encoder.datums.push(datum::NULL));
-        Ok(Some(if encoder.file_header.is_row(&record) { count.max(self.types.len()) } else { 0 }))
+        (count..self.types.len()).for_each(|_| parser.datums.push(datum::NULL));
+        Ok(Some(if parser.file_header.is_row(&record) { count.max(self.types.len()) } else { 0 }))
     }
 
     fn deliver(
         &self,
-        encoder: &mut Encoder<'_>,
+        parser: &mut Parser<'_>,
         origin: impl Fn(usize) -> Origin,
         place: impl Fn(usize) -> String,
         sink: &mut dyn Sink,
     ) -> Result<()> {
-        encoder.datums.pad();
-        let mut batch = Batch::new([encoder.datums.padded()]);
+        parser.datums.pad();
+        let mut batch = Batch::new([parser.datums.padded()]);
         if let Some(selection) = &self.selection {
-            let ranges: Vec<_> = encoder.rows.iter().map(|row| ByteRange::pack(&row.0)).collect();
+            let ranges: Vec<_> = parser.rows.iter().map(|row| ByteRange::pack(&row.0)).collect();
             let pushed = selection.push_rows(&[Tuples { buffer: 1, ranges: &ranges }], ranges.len(), &mut batch);
-            pushed.map_err(|(row, error)| error.within(place(encoder.rows[row].2)))?;
-            batch.origins.extend(encoder.rows.iter().map(|row| origin(row.2)));
+            pushed.map_err(|(row, error)| error.within(place(parser.rows[row].2)))?;
+            batch.origins.extend(parser.rows.iter().map(|row| origin(row.2)));
         } else {
-            for (datums, count, index) in &encoder.rows {
+            for (datums, count, index) in &parser.rows {
                 batch.push_row(1, datums.clone(), *count, origin(*index));
             }
         }
         let index =
-            |wanted: Origin| encoder.rows.iter().map(|row| row.2).find(|index| origin(*index) == wanted).unwrap_or(0);
+            |wanted: Origin| parser.rows.iter().map(|row| row.2).find(|index| origin(*index) == wanted).unwrap_or(0);
         batch.deliver(sink, |origin| place(index(origin)))?;
         drop(batch);
-        encoder.datums.clear();
-        encoder.rows.clear();
+        parser.datums.clear();
+        parser.rows.clear();
         Ok(())
     }
-}
-
-fn as_pieces(segment: usize, chunks: Result<Chunks<'_>>) -> Pieces<'_> {
-    let piece =
-        move |records: RecordChunk| Piece::new(Span { segment, range: records.chunk.start..records.end }, records);
-    or_fail(chunks.map(|chunks| Box::new(chunks.map(move |records| records.map(piece))) as _))
 }
 
 impl Scanner for TextScanner {
@@ -231,39 +283,60 @@ impl Scanner for TextScanner {
     }
 
     fn files(&self, split: &Split) -> Vec<Arc<SourceFile>> {
-        split.segments.iter().filter_map(|segment| self.file(segment).input.file().cloned()).collect()
+        let files = || split.segments.iter().map(|segment| self.file(segment));
+        let schemas = files().filter_map(|file| file.settings.schema_file.as_ref());
+        files().filter_map(|file| file.input.file()).chain(schemas).cloned().collect()
     }
 
     fn shared_files(&self) -> Vec<Arc<SourceFile>> {
         self.text.schema_files.clone()
     }
 
-    fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a> {
-        let pieces = |(number, segment)| {
+    fn cost(&self, split: &Split) -> Cost {
+        let files = || split.segments.iter().map(|segment| self.file(segment));
+        let is_compressed = files().any(|file| file.input.compression != Compression::None);
+        let paused_memory = if is_compressed { DECODER_BYTES } else { WINDOW_BYTES };
+        let is_sequential = files().any(|file| !file.is_splittable());
+        Cost { running_memory: paused_memory + WINDOW_BYTES, paused_memory, is_sequential }
+    }
+
+    fn pieces(self: Arc<Self>, split: &Split, spans: Option<Vec<Span>>) -> Pieces {
+        let split = split.clone();
+        if let Some(spans) = spans {
+            return Box::new(by_segment(&spans).flat_map(move |spans| {
+                let number = spans[0].segment;
+                self.as_pieces(&split, number, Arc::clone(self.file(&split.segments[number])).chunks_again(spans))
+            }));
+        }
+        Box::new((0..split.segments.len()).flat_map(move |number| {
+            let segment = &split.segments[number];
             let file = self.text.checked_file(segment, !self.purpose.verbatim);
-            as_pieces(number, file.and_then(|file| file.short_chunks(segment, self.purpose, self.piece_rows)))
-        };
-        Box::new(split.segments.iter().enumerate().flat_map(pieces))
+            self.as_pieces(
+                &split,
+                number,
+                file.and_then(|file| file.short_chunks(segment, self.purpose, self.piece_rows)),
+            )
+        }))
     }
 
-    fn pieces_again<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
-        let pieces = |spans: &'a [Span]| {
-            as_pieces(spans[0].segment, self.file(&split.segments[spans[0].segment]).chunks_again(spans))
-        };
-        Box::new(spans.chunk_by(|a, b| a.segment == b.segment).flat_map(pieces))
+    fn raw(&self) -> Option<&dyn RawBytes> {
+        Some(self)
+    }
+}
+
+impl Piece for TextPiece {
+    fn span(&self) -> Span {
+        Span { segment: self.segment, range: self.records.chunk.start..self.records.end }
     }
 
-    fn is_sequential(&self, split: &Split) -> bool {
-        split.segments.iter().any(|segment| !self.file(segment).is_splittable())
-    }
-
-    fn scan(&self, split: &Split, piece: Piece, sink: &mut dyn Sink) -> Result<()> {
-        let (span, piece): (_, RecordChunk) = piece.open()?;
-        let (file, chunk) = (self.file(&split.segments[span.segment]), &piece.chunk);
+    fn scan(self: Box<Self>, sink: &mut dyn Sink) -> Result<()> {
+        let Self { scanner, file, segment, records: piece } = *self;
+        let fields = file.settings.layout.map_or(&scanner.fields, |layout| &scanner.other_fields[layout]);
+        let chunk = &piece.chunk;
         let (file_header, first_rows) = (file.file_header()?, file.first_rows()?);
-        let origin = |index| Origin { segment: span.segment, at: chunk.position(index) };
+        let origin = |index| Origin { segment, at: chunk.position(index) };
         let place = |index| file.place_in(&file_header, &piece, index);
-        let mut encoder = Encoder {
+        let mut parser = Parser {
             file_header: &file_header,
             text: chunk.bytes.padded(),
             checker: piece.checker(&first_rows.checks),
@@ -277,21 +350,20 @@ impl Scanner for TextScanner {
         };
         let mut records = file_header.syntax.records(&chunk.bytes, true);
         loop {
-            let (index, start) = (records.at, encoder.datums.len());
-            match self.encode(&mut records, &mut encoder).within(|| place(index))? {
-                None => return self.deliver(&mut encoder, origin, place, sink),
-                Some(0) => encoder.datums.truncate(start),
-                Some(count) => encoder.rows.push((start..encoder.datums.len(), count, index)),
+            let (index, start) = (records.at, parser.datums.len());
+            match fields.parse_record(&mut records, &mut parser).within(|| place(index))? {
+                None => return fields.deliver(&mut parser, origin, place, sink),
+                Some(0) => parser.datums.truncate(start),
+                Some(count) => parser.rows.push((start..parser.datums.len(), count, index)),
             }
-            if encoder.datums.len() >= BATCH_BYTES {
-                self.deliver(&mut encoder, origin, place, sink)?;
+            if parser.datums.len() >= BATCH_BYTES {
+                fields.deliver(&mut parser, origin, place, sink)?;
             }
         }
     }
 
-    fn bytes(&self, split: &Split, piece: Piece) -> Result<Buffer> {
-        let (span, RecordChunk { chunk, .. }) = piece.open()?;
-        let file = self.file(&split.segments[span.segment]);
+    fn into_bytes(self: Box<Self>) -> Result<Buffer> {
+        let Self { file, records: RecordChunk { chunk, .. }, .. } = *self;
         let decoding = &file.file_header()?.decoding;
         if decoding.bytewise.is_none() {
             return Ok(chunk.bytes);
@@ -300,24 +372,26 @@ impl Scanner for TextScanner {
         decoding.append(&chunk.bytes, &mut text).in_file(file.input.path())?;
         Ok(text)
     }
+}
 
-    fn known(&self, split: &Split) -> Option<Result<Known>> {
+impl RawBytes for TextScanner {
+    fn parts(&self, split: &Split) -> Result<Option<Vec<(Part, u64)>>> {
         if !split.segments.iter().all(|segment| self.file(segment).input.head.is_some()) {
-            return None;
+            return Ok(None);
         }
-        let extents = |(number, segment)| self.text.checked_file(segment, false)?.extents(number, segment);
-        let all = split
-            .segments
-            .iter()
-            .enumerate()
-            .map(|segment| extents(segment).transpose())
-            .collect::<Option<Result<Vec<_>>>>()?;
-        Some(all.map(|extents| Known::Extents(extents.concat())))
+        let mut all = Vec::new();
+        for (number, segment) in split.segments.iter().enumerate() {
+            let Some(parts) = self.text.checked_file(segment, false)?.parts(number, segment)? else { return Ok(None) };
+            all.extend(parts);
+        }
+        Ok(Some(all))
     }
 
-    fn raw_dialect(&self, segment: Option<&Segment>) -> Result<RawDialect> {
+    fn dialect(&self, segment: Option<&Segment>) -> Result<RawDialect> {
         let file = self.text.files.get(segment.map_or_else(|| self.text.first_file(), |segment| segment.file));
-        let Some(file_header) = file.map(TextFile::file_header).transpose()? else { return Ok(RawDialect::default()) };
+        let Some(file_header) = file.map(|file| file.file_header()).transpose()? else {
+            return Ok(RawDialect::default());
+        };
         let (syntax, text) = (&file_header.syntax, |bytes: &[u8]| file_header.decoding.text(bytes));
         Ok(RawDialect {
             delimiter: text(&syntax.delimiter)?,
@@ -327,16 +401,12 @@ impl Scanner for TextScanner {
         })
     }
 
-    fn raw_header(&self) -> Result<Vec<u8>> {
-        if let Some(header) = &self.text.header {
-            return Ok(header.line.clone());
+    fn header(&self) -> Result<Option<Vec<u8>>> {
+        if !self.text.layouts.is_empty() {
+            return Err(Error::usage(
+                "its partitions store different columns, so no one --header fits; use --format tsv or csv",
+            ));
         }
-        let (dialect, mut line) = (self.raw_dialect(None)?, Buffer::default());
-        for (number, column) in (1..).zip(&self.columns) {
-            dialect.write_field(&mut line, column.name.as_bytes())?;
-            let is_last = number == self.columns.len();
-            line.extend(if is_last { dialect.terminator.as_deref().unwrap_or(b"\n") } else { &dialect.delimiter });
-        }
-        Ok(line.to_vec())
+        Ok(self.text.header.as_ref().map(|header| header.line.clone()))
     }
 }

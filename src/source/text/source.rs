@@ -4,28 +4,17 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::json;
+use xxhash_rust::xxh3::Xxh3;
 
-use super::file::{Purpose, RecordChunk, TextFile};
+use super::file::{Purpose, RecordChunk, Settings, TextFile};
 use super::scanner::TextScanner;
 use super::signature::Compression;
-use super::{KIND, Text, descriptor, plan};
+use super::{Text, descriptor, plan};
 use crate::codec::zstd_has_checksums;
-use crate::engine::workers;
-use crate::error::{Context, Error, Result};
-use crate::limits;
-use crate::plan::{Location, PlanRequest, Segment, Split};
-use crate::scan::Entry;
-use crate::source::{Counted, Facts, Fault, ScanRequest, Scanner, Table};
-use crate::value::{Batch, Column, Sink, Type, schema_text};
-
-/// A sink for rows that are read only to see whether they can be.
-struct Discard;
-
-impl Sink for Discard {
-    fn rows(&mut self, _batch: &Batch<'_>) -> Result<(), (usize, Error)> {
-        Ok(())
-    }
-}
+use crate::error::{Context, Result};
+use crate::plan::{Location, Plan, PlanRequest, Segment, Split};
+use crate::source::{Counted, Facts, Fault, Home, Properties, RawForm, Rows, ScanRequest, Scanner, Table};
+use crate::value::{Discard, schema_text};
 
 /// Whether damage to the file's first `frames` frames would be noticed. `None` if it is not compressed.
 fn has_checksums(file: &TextFile, frames: u64) -> Result<Option<bool>> {
@@ -47,7 +36,7 @@ impl Text {
             })?;
             Ok(rows)
         };
-        workers::ordered(file.chunks(segment, Purpose::default())?, count, |rows| {
+        self.engine.ordered(file.chunks(segment, Purpose::default())?, count, |rows| {
             total += rows;
             Ok(())
         })?;
@@ -56,31 +45,24 @@ impl Text {
 }
 
 impl Table for Text {
-    fn kind(&self) -> &'static str {
-        KIND
+    fn properties(&self) -> Properties {
+        let Settings { options, dialect, .. } = &*self.settings;
+        let mut context = Xxh3::new();
+        (options.input_header, dialect).hash(&mut context);
+        let rows_may_hold_line_ends =
+            options.record_delimiter.is_some() || dialect.quote.is_some() || dialect.escape.is_some();
+        Properties {
+            columns: self.columns.clone(),
+            rows: Rows::Placed,
+            has_positions: true,
+            raw: Some(RawForm { suffix: self.suffix, rows_may_hold_line_ends }),
+            context: context.finish(),
+            ..Properties::default()
+        }
     }
 
-    fn columns(&self) -> &[Column] {
-        &self.columns
-    }
-
-    fn special_column(&self, name: &str) -> Option<Entry> {
-        let at: usize = name.strip_prefix('$')?.parse().ok().filter(|at| *at < limits::COLUMNS)?;
-        let ty = self.columns.get(at).map_or(Type::String, |column| column.ty.clone());
-        Some(Entry { column: Column::new(name, ty), path: vec![at], keys: None })
-    }
-
-    fn raw_suffix(&self) -> Option<&'static str> {
-        Some(self.suffix)
-    }
-
-    fn is_quoted(&self) -> bool {
-        let dialect = &self.settings.dialect;
-        self.settings.options.record_delimiter.is_some() || dialect.quote.is_some() || dialect.escape.is_some()
-    }
-
-    fn with_header(&self) -> Option<Result<Arc<dyn Table>>> {
-        self.headed().map(|text| Ok(Arc::new(text?) as _))
+    fn headed(&self) -> Option<Result<Arc<dyn Table>>> {
+        self.with_headers().map(|text| Ok(Arc::new(text?) as _))
     }
 
     fn describe(&self) -> Result<Facts> {
@@ -101,7 +83,7 @@ impl Table for Text {
         facts.insert("escape".into(), json!(dialect.escape.map(|escape| show(&[escape]))));
         facts.insert("null".into(), show(&dialect.null).into());
         facts.insert("bytes".into(), self.files.iter().map(|file| file.input.len()).sum::<u64>().into());
-        let describe = |file: &TextFile| {
+        let describe = |file: &Arc<TextFile>| {
             Ok(json!({
                 "path": file.input.path().to_string_lossy(),
                 "bytes": file.input.len(),
@@ -114,13 +96,14 @@ impl Table for Text {
         Ok(facts)
     }
 
-    fn plan(&self, request: &PlanRequest) -> Result<Vec<Split>> {
+    fn plan(self: Arc<Self>, request: &PlanRequest) -> Result<Plan> {
         request.refuse_record_options("text")?;
-        plan::plan(self, request.cut)
+        plan::plan(&self, request)
     }
 
-    fn hash_context(&self, mut hasher: &mut dyn Hasher) {
-        (self.settings.options.input_header, &self.settings.dialect).hash(&mut hasher);
+    fn home(&self, segment: &Segment) -> Home<'_> {
+        let file = &self.files[segment.file];
+        Home { folder: file.input.path().parent().unwrap_or(file.input.path()), file_number: Some(file.number) }
     }
 
     fn locate(&self, segment: &Segment) -> Result<Location> {
@@ -132,31 +115,25 @@ impl Table for Text {
         Ok(Counted { first_row: None, rows: rows? })
     }
 
-    fn file_number(&self, segment: &Segment) -> Option<u64> {
-        Some(self.files[segment.file].number)
-    }
-
     fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
         descriptor::descriptor(self, split)
     }
 
-    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>> {
-        self.check(&request)?;
-        Ok(Box::new(TextScanner::new(self, &request)?))
+    fn scanner(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn Scanner>> {
+        self.check(request)?;
+        Ok(Arc::new(TextScanner::new(self, request)?))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {
-        let request =
-            ScanRequest { entries: None, raw: false, numbered: false, header: false, merge: false, revisited: false };
-        let reader = TextScanner::new(Arc::clone(&self), &request)?;
+        let scanner = Arc::new(TextScanner::new(Arc::clone(&self), &ScanRequest::default())?);
         for (number, file) in self.files.iter().enumerate() {
             // Small splits let a bzip2 file be checked past its first damaged block.
             let is_cut = file.input.compression == Compression::Bzip2 && file.is_splittable();
             let mut last = String::new();
             for bytes in crate::plan::hadoop_pieces(file.input.len(), if is_cut { 4 << 20 } else { u64::MAX }) {
                 let split = Split::from(Segment::of_bytes(number, 0, bytes.clone()));
-                let scan = |piece| reader.scan(&split, piece, &mut Discard);
-                if let Err(error) = workers::ordered(reader.pieces(&split), scan, Ok)
+                let pieces = Arc::clone(&scanner).pieces(&split, None);
+                if let Err(error) = self.engine.ordered(pieces, |piece| piece.scan(&mut Discard), Ok)
                     && std::mem::replace(&mut last, error.to_string()) != last
                 {
                     report(Fault { bytes: Some(bytes), ..Fault::new(file.input.path(), error) });

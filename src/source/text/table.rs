@@ -9,6 +9,7 @@ use super::file::{Settings, TextFile};
 use super::first_rows::quoted;
 use super::input::Input;
 use super::pig_files::PigFiles;
+use crate::engine::Engine;
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::io::file::SourceFile;
 use crate::limits;
@@ -25,27 +26,81 @@ pub(super) struct Header {
     pub(super) origin: String,
 }
 
+#[derive(Clone)]
 pub(crate) struct Text {
-    pub(super) files: Vec<TextFile>,
+    pub(super) engine: Arc<Engine>,
+    pub(super) files: Vec<Arc<TextFile>>,
     pub(super) settings: Arc<Settings>,
     pub(super) columns: Vec<Column>,
+    /// The fields of those partitions that do not store just the table's columns.
+    pub(super) layouts: Vec<Vec<Column>>,
     pub(super) header: Option<Header>,
     /// Pig's files, and the file that the header came from.
     pub(super) schema_files: Vec<Arc<SourceFile>>,
     pub(super) suffix: &'static str,
 }
 
+/// `$0`, `$1`, ...
+pub(crate) fn positions(count: usize) -> Vec<Column> {
+    (0..count).map(|at| Column::new(format!("${at}"), Type::String)).collect()
+}
+
 impl Text {
     /// `inputs` have their numbers in the sources end to end. `roots` are the paths that they were found in.
-    pub(crate) fn open(roots: &[PathBuf], inputs: Vec<(u64, Input)>, options: TextOptions) -> Result<Self> {
-        let PigFiles { files: schema_files, columns, delimiter } = PigFiles::find(roots, options.delimiter.is_none())?;
-        let has_schema = !columns.is_empty();
-        let dialect = Dialect::find(&inputs, &options, PigHints { has_schema, delimiter })?;
+    pub(crate) fn open(
+        engine: &Arc<Engine>,
+        roots: &[PathBuf],
+        inputs: Vec<(u64, Input)>,
+        options: TextOptions,
+    ) -> Result<Self> {
+        let paths: Vec<_> = inputs.iter().map(|(_, input)| input.path()).collect();
+        let pig = PigFiles::find(engine, roots, &paths, options.delimiter.is_none())?;
+        let hints = PigHints { has_schema: !pig.columns.is_empty(), delimiter: pig.delimiter };
+        let dialect = Dialect::find(&inputs, &options, hints)?;
         let first = inputs.first().map_or("txt", |(_, input)| input.suffix);
         let suffix = if inputs.iter().all(|(_, input)| input.suffix == first) { first } else { "txt" };
-        let settings = Arc::new(Settings { options, dialect, schema_width: columns.len() });
-        let files = inputs.into_iter().map(|(number, input)| TextFile::new(number, input, &settings)).collect();
-        Self { files, settings, columns, header: None, schema_files, suffix }.with_header_read()
+        let is_named = hints.has_schema || options.has_header();
+        let columns = if is_named { pig.columns } else { positions(options.declared_names.len()) };
+        let mut this = Self {
+            engine: Arc::clone(engine),
+            files: Vec::with_capacity(inputs.len()),
+            settings: Settings::new(options, dialect, columns.len()),
+            columns,
+            layouts: Vec::new(),
+            header: None,
+            schema_files: pig.files,
+            suffix,
+        };
+        let inner: Vec<_> =
+            pig.partitions.into_iter().map(|it| this.settings_under(it.columns, Some(it.file))).collect();
+        let has_outer_schema = pig.outer.is_some();
+        let outer = pig.outer.map_or(Arc::clone(&this.settings), |outer| this.settings_under(outer.columns, None));
+        for ((number, input), followed) in inputs.into_iter().zip(pig.followed) {
+            ensure!(
+                followed.is_some() || has_outer_schema || this.layouts.is_empty() || input.len() == 0,
+                "{}: it has no .pig_schema, and those of the other partitions differ",
+                input.path().display()
+            );
+            this.files.push(TextFile::new(number, input, followed.map_or(&outer, |at| &inner[at])));
+        }
+        if this.settings.options.ragged && !this.layouts.is_empty() {
+            return Err(Error::usage("--ragged cannot be used where the schemas of partitions differ"));
+        }
+        this.with_header_read()
+    }
+
+    /// The settings of files that store `fields`.
+    pub(super) fn settings_under(
+        &mut self,
+        fields: Vec<Column>,
+        schema_file: Option<Arc<SourceFile>>,
+    ) -> Arc<Settings> {
+        let (schema_width, mut layout) = (fields.len(), self.layouts.iter().position(|known| *known == fields));
+        if layout.is_none() && fields != self.columns {
+            layout = Some(self.layouts.len());
+            self.layouts.push(fields);
+        }
+        Arc::new(Settings { schema_width, schema_file, layout, ..Settings::clone(&self.settings) })
     }
 
     /// Takes the header from the first file that has one, if it is wanted and not yet known.
@@ -79,18 +134,23 @@ impl Text {
     }
 
     /// The same text with its first lines as headers, unless that has been settled.
-    pub(crate) fn headed(&self) -> Option<Result<Self>> {
+    pub(crate) fn with_headers(&self) -> Option<Result<Self>> {
         if !self.is_header_open() {
             return None;
         }
-        let with_header = |Settings { options, dialect, schema_width }: &Settings| {
-            let options = TextOptions { input_header: Some(true), ..options.clone() };
-            Arc::new(Settings { options, dialect: dialect.clone(), schema_width: *schema_width })
+        let options = TextOptions { input_header: Some(true), ..self.settings.options.clone() };
+        let settings = Settings::new(options, self.settings.dialect.clone(), 0);
+        let headed = Self {
+            engine: Arc::clone(&self.engine),
+            files: self.files.iter().map(|file| TextFile::new(file.number, file.input.clone(), &settings)).collect(),
+            settings,
+            columns: Vec::new(),
+            layouts: Vec::new(),
+            header: None,
+            schema_files: self.schema_files.clone(),
+            suffix: self.suffix,
         };
-        let settings = with_header(&self.settings);
-        let files = self.files.iter().map(|file| TextFile::new(file.number, file.input.clone(), &settings)).collect();
-        let (columns, schema_files) = (Vec::new(), self.schema_files.clone());
-        Some(Self { files, settings, columns, header: None, schema_files, suffix: self.suffix }.with_header_read())
+        Some(headed.with_header_read())
     }
 
     /// What each file's name says that it holds: `csv`, `tsv`, `jsonl` or `txt`.
@@ -106,7 +166,7 @@ impl Text {
     /// Whether any file at or below `root` has a row. A file that cannot be read may have.
     pub(crate) fn has_rows_in(&self, root: &std::path::Path) -> bool {
         let mut files = self.files.iter().filter(|file| file.input.path().starts_with(root));
-        files.any(|file| !matches!(file.first_width(), Ok(0)))
+        files.any(|file| !file.first_row().is_ok_and(|fields| fields.is_empty()))
     }
 
     /// Fails if the top of `file` shows that its rows would be misread, or that its header is another.
@@ -134,7 +194,8 @@ impl Text {
     fn check_width(&self, file: &TextFile) -> Result<()> {
         let Settings { options, dialect, .. } = &*self.settings;
         let Some(line) = file.first_rows()?.one_field else { return Ok(()) };
-        let (path, count, delimiter) = (file.input.path().display(), self.columns.len(), quoted(&dialect.delimiter));
+        let count = file.settings.layout.map_or(&self.columns, |layout| &self.layouts[layout]).len();
+        let (path, delimiter) = (file.input.path().display(), quoted(&dialect.delimiter));
         ensure!(
             count <= 1 || options.delimiter.is_some(),
             "{path}: line {line}: its rows have one field, but the schema has {count}; give the right --delimiter, or \
@@ -144,14 +205,14 @@ impl Text {
     }
 
     /// A segment's file, once it has passed [`check_file`](Self::check_file).
-    pub(super) fn checked_file(&self, segment: &Segment, looks_at_rows: bool) -> Result<&TextFile> {
+    pub(super) fn checked_file(&self, segment: &Segment, looks_at_rows: bool) -> Result<&Arc<TextFile>> {
         let file = &self.files[segment.file];
         self.check_file(file, looks_at_rows).map(|()| file)
     }
 
     /// Refuses, before anything is read or mounted, what the first file or any header shows to be wrong.
     pub(super) fn check(&self, request: &ScanRequest) -> Result<()> {
-        let looks_at_rows = !request.raw || request.numbered;
+        let looks_at_rows = !request.is_verbatim();
         if looks_at_rows
             && self.is_header_open()
             && let Some(csv) = self.files.iter().find(|file| file.input.suffix == "csv")
@@ -159,6 +220,7 @@ impl Text {
             let question = "say whether its first line names the columns, with --input-header or --no-input-header";
             return Err(Error::usage(question)).in_file(csv.input.path());
         }
+        self.refuse_unsaid_header()?;
         let files = if self.settings.options.has_header() {
             &self.files[..]
         } else {
@@ -175,12 +237,29 @@ impl Text {
         Ok(())
     }
 
+    /// `--schema` implies no header, but a first line that repeats its names is most likely one.
+    fn refuse_unsaid_header(&self) -> Result<()> {
+        let TextOptions { declared_names: names, input_header, .. } = &self.settings.options;
+        let Some(file) = self.files.get(self.first_file()).filter(|_| input_header.is_none() && !names.is_empty())
+        else {
+            return Ok(());
+        };
+        let fields = file.first_row().unwrap_or_default();
+        let is_declared = |field: &Vec<u8>| names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(field));
+        if fields.len() == names.len() && fields.iter().all(is_declared) {
+            let question =
+                "its first line has the names in --schema; give --input-header, or --no-input-header if it is a row";
+            return Err(Error::usage(question)).in_file(file.input.path());
+        }
+        Ok(())
+    }
+
     /// `$0`, `$1`, ..., for as many fields as the first row has.
     pub(crate) fn positional_columns(&self) -> Result<Vec<Column>> {
         for file in &self.files[self.first_file()..] {
-            let width = file.first_width()?.min(limits::COLUMNS);
+            let width = file.first_row()?.len().min(limits::COLUMNS);
             if width > 0 {
-                return Ok((0..width).map(|at| Column::new(format!("${at}"), Type::String)).collect());
+                return Ok(positions(width));
             }
         }
         Ok(Vec::new())

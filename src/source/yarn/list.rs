@@ -13,7 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::codec::{Position, Stream};
-use crate::engine::{Buffer, stats};
+use crate::engine::Buffer;
 use crate::error::{Context, Error, Result, ensure, excerpt};
 use crate::format::tfile::{Records, TFile, ValueCursor};
 use crate::io::file::SourceFile;
@@ -74,7 +74,7 @@ impl BlockLogs {
     /// stands for any whose names are lost.
     pub(super) fn of(tfile: &TFile, number: usize) -> Result<Self> {
         let (block, mut this) = (block(tfile, number), Self::default());
-        stats::BLOCKS_INFLATED.add(1);
+        tfile.file.engine.stats.blocks_inflated.add(1);
         match this.read(tfile, number, &block).within(|| tfile.place(number)) {
             Err(error) if error.kind() == crate::error::ErrorKind::Data => {
                 let node = tfile.file.path().file_name().unwrap_or_default().to_string_lossy().into();

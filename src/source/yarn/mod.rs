@@ -1,46 +1,60 @@
 //! YARN's aggregated logs: a TFile from each node, shown as one file for each log of each container.
 
 mod list;
+mod scanner;
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsString;
 use std::fmt::Write;
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use self::list::{BlockLogs, Log};
-use crate::codec::Position;
-use crate::engine::{Buffer, workers};
+use self::scanner::LogScanner;
 use crate::error::{Context, Error, Result, ensure};
-use crate::format::tfile::{Records, TFile};
+use crate::format::tfile::{MAGIC, TFile};
 use crate::io::file::{JsonPath, SourceFile, Stamp};
-use crate::plan::{Location, PlanRequest, Segment, Split, check_split_count};
-use crate::source::{Counted, Facts, Fault, Known, OnFault, Piece, Pieces, ScanRequest, Scanner, Span, Table, or_fail};
-use crate::value::{Column, Sink};
+use crate::plan::{Cut, Location, Plan, PlanRequest, Segment, Split, check_split_count};
+use crate::source::kinds::SourceKind;
+use crate::source::text::FileStart;
+use crate::source::{
+    Counted, Facts, Fault, Home, Label, Listing, OnFault, Properties, RawForm, Restoring, ScanRequest, Scanner, Table,
+};
 
-pub(crate) const KIND: &str = "yarn";
+pub(super) const KIND: SourceKind = SourceKind {
+    name: "yarn",
+    description: "YARN logs",
+    recognises: is_node_file,
+    open: |listing, _, on_fault| Ok(Arc::new(Yarn::open(listing, on_fault)?)),
+    restore: |line| Ok(Arc::new(Yarn::restore(line)?)),
+};
 
-pub(crate) fn is_node_file(tfile: &TFile) -> bool {
-    *tfile.index.first_key == *list::VERSION_KEY
+fn is_node_file(start: &FileStart) -> Result<bool> {
+    if start.bytes.starts_with(&MAGIC) {
+        return Ok(TFile::open(&start.file).is_ok_and(|tfile| *tfile.index.first_key == *list::VERSION_KEY));
+    }
+    if !start.is_compressed()? {
+        refuse_ifile(start)?;
+    }
+    Ok(false)
 }
 
 /// An upload that has not finished.
-pub(crate) fn is_unfinished(file: &SourceFile) -> bool {
+pub(super) fn is_unfinished(file: &SourceFile) -> bool {
     file.path().extension().is_some_and(|extension| extension == "tmp")
 }
 
 /// IFile, the other aggregation format, starts and ends with the same SHA-256. One that is still being appended to
 /// has only a companion file to show for it.
-pub(crate) fn refuse_ifile(file: &SourceFile, head: &[u8], tail: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-    let distinct = head.iter().collect::<HashSet<_>>().len();
-    if file.len() >= 64 && distinct >= 20 && str::from_utf8(head).is_err_and(|error| error.error_len().is_some()) {
+fn refuse_ifile(start: &FileStart) -> Result<()> {
+    let (file, head) = (&start.file, &start.bytes[..start.bytes.len().min(32)]);
+    let is_binary = str::from_utf8(head).is_err_and(|error| error.error_len().is_some());
+    if file.len() >= 64 && is_binary && head.iter().collect::<HashSet<_>>().len() >= 20 {
         let mut companion = file.path().as_os_str().to_owned();
         companion.push("-checksum");
         ensure!(
-            tail()? != head && !std::path::Path::new(&companion).exists(),
+            start.tail()? != head && !std::path::Path::new(&companion).exists(),
             "{}: these logs are in YARN's IFile format, which splitfs does not read; use `yarn logs`",
             file.path().display()
         );
@@ -55,7 +69,7 @@ struct Named {
 }
 
 /// A segment's `file` is the number of a log.
-pub(crate) struct Yarn {
+struct Yarn {
     /// In the order of their file names.
     logs: Vec<Named>,
 }
@@ -80,9 +94,9 @@ fn sanitize(text: &str) -> String {
 }
 
 impl Yarn {
-    pub(crate) fn open(files: &[Arc<SourceFile>], on_fault: OnFault<'_>) -> Result<Self> {
+    fn open(listing: &Listing, on_fault: OnFault<'_>) -> Result<Self> {
         let mut tfiles = Vec::new();
-        for file in files {
+        for FileStart { file, .. } in &listing.files {
             match TFile::open(file) {
                 Ok(tfile) => tfiles.push(tfile),
                 Err(error) => on_fault(Fault::new(file.path(), error))?,
@@ -90,7 +104,7 @@ impl Yarn {
         }
         let blocks = tfiles.iter().flat_map(|tfile| (0..tfile.index.blocks.len()).map(move |block| Ok((tfile, block))));
         let (mut logs, mut owner, mut repeats) = (Vec::new(), None, HashMap::new());
-        workers::ordered(
+        listing.engine.ordered(
             blocks,
             |(tfile, block)| Ok((block, BlockLogs::of(tfile, block)?)),
             |(block, listing)| {
@@ -127,9 +141,9 @@ impl Yarn {
     }
 
     /// The log that [`Table::descriptor`] described. Only its block is decoded.
-    pub(crate) fn restore(descriptor: serde_json::Value, segments: &[Segment]) -> Result<Self> {
+    fn restore(Restoring { engine, descriptor, segments, .. }: Restoring<'_>) -> Result<Self> {
         let descriptor: LogDescriptor = serde_json::from_value(descriptor)?;
-        let tfile = TFile::open(&SourceFile::stat_as_planned(descriptor.path.to_path(), descriptor.stamp)?)?;
+        let tfile = TFile::open(&SourceFile::stat_as_planned(engine, descriptor.path.to_path(), descriptor.stamp)?)?;
         let block = tfile.index.blocks.iter().position(|block| block.stored.start == descriptor.block);
         let logs = block.map(|block| BlockLogs::of(&tfile, block)).transpose()?.unwrap_or_default().logs;
         let mut same = logs.into_iter().filter(|log| {
@@ -173,16 +187,8 @@ fn log_len(log: &Log) -> Option<u64> {
 }
 
 impl Table for Yarn {
-    fn kind(&self) -> &'static str {
-        KIND
-    }
-
-    fn columns(&self) -> &[Column] {
-        &[]
-    }
-
-    fn raw_suffix(&self) -> Option<&'static str> {
-        Some("txt")
+    fn properties(&self) -> Properties {
+        Properties { raw: Some(RawForm { suffix: "txt", rows_may_hold_line_ends: false }), ..Properties::default() }
     }
 
     fn describe(&self) -> Result<Facts> {
@@ -193,19 +199,21 @@ impl Table for Yarn {
         Ok(facts)
     }
 
-    fn plan(&self, request: &PlanRequest) -> Result<Vec<Split>> {
+    fn plan(self: Arc<Self>, request: &PlanRequest) -> Result<Plan> {
         request.refuse_record_options("YARN logs")?;
-        if !matches!(request.cut, crate::plan::Cut::Size(_)) {
+        if request.rows.is_some() || !matches!(request.cut, Cut::Size(_)) {
             return Err(Error::usage(
-                "--splits and --split-rows are not for YARN logs, which have one split for each log",
+                "--splits, --split-rows and --rows are not for YARN logs, which have one split for each log",
             ));
         }
-        Ok(self
-            .logs
-            .iter()
-            .enumerate()
-            .map(|(number, named)| Segment::of_bytes(number, 0, named.log.block.stored.clone()).into())
-            .collect())
+        let split =
+            |(number, named): (usize, &Named)| Segment::of_bytes(number, 0, named.log.block.stored.clone()).into();
+        Ok(Plan::listed(self.logs.iter().enumerate().map(split).collect()))
+    }
+
+    fn home(&self, segment: &Segment) -> Home<'_> {
+        let path = self.logs[segment.file].log.block.file.path();
+        Home { folder: path.parent().unwrap_or(path), file_number: None }
     }
 
     fn locate(&self, segment: &Segment) -> Result<Location> {
@@ -213,23 +221,19 @@ impl Table for Yarn {
         Ok(Location::new(block.file.path(), &block.stored))
     }
 
-    fn has_rows(&self) -> bool {
-        false
-    }
-
     fn count(&self, _split: &Split) -> Result<Counted> {
         Err(not_rows())
     }
 
-    fn name(&self, split: &Split) -> Option<OsString> {
-        Some(self.named(split).file_name.clone().into())
-    }
-
-    fn split_attributes(&self, split: &Split) -> Vec<(&'static str, String)> {
-        let Named { owner, log, .. } = self.named(split);
-        let always =
-            [("node", node_name(&log.block.file)), ("container", log.container.to_string()), ("log", log.name.clone())];
-        always.into_iter().chain(owner.as_ref().map(|owner| ("owner", owner.to_string()))).collect()
+    fn label(&self, split: &Split) -> Option<Label> {
+        let Named { file_name, owner, log } = self.named(split);
+        let mut attributes = vec![
+            ("node", node_name(&log.block.file)),
+            ("container", log.container.to_string()),
+            ("log", log.name.clone()),
+        ];
+        attributes.extend(owner.as_ref().map(|owner| ("owner", owner.to_string())));
+        Some(Label { name: file_name.into(), attributes })
     }
 
     fn descriptor(&self, split: &Split) -> Result<(serde_json::Value, Vec<Segment>)> {
@@ -245,77 +249,16 @@ impl Table for Yarn {
         Ok((serde_json::to_value(descriptor)?, vec![Segment { file: 0, ..split.segments[0].clone() }]))
     }
 
-    fn reader(self: Arc<Self>, request: ScanRequest) -> Result<Box<dyn Scanner>> {
-        if !request.raw || request.numbered || request.header {
+    fn scanner(self: Arc<Self>, request: &ScanRequest) -> Result<Arc<dyn Scanner>> {
+        if !request.is_verbatim() || request.header {
             return Err(not_rows().advise("they take no --format, --columns, --header, id or tag"));
         }
-        Ok(Box::new(LogScanner(self)))
+        Ok(Arc::new(LogScanner(self)))
     }
 
     fn verify(self: Arc<Self>, report: &mut (dyn FnMut(Fault) + Send)) -> Result<()> {
         self.faults().for_each(report);
         Ok(())
-    }
-}
-
-struct LogScanner(Arc<Yarn>);
-
-impl LogScanner {
-    /// The log's pieces from the one that starts at `from`, at most `count` of them.
-    fn read(&self, split: &Split, from: Option<Position>, count: usize) -> Result<Pieces<'_>> {
-        let log = &self.0.named(split).log;
-        let all = log.pieces.as_ref().map_err(Error::clone)?;
-        let pieces = &all[from.map_or(0, |from| all.partition_point(|piece| piece.0.start.offset < from.offset))..];
-        let Some((first, _)) = pieces.first() else { return Ok(Box::new(std::iter::empty())) };
-        let path = log.block.file.path();
-        let mut records =
-            Records::new(log.block.stream.open(first.start.offset, true).in_file(path)?, first.start.into());
-        Ok(Box::new(pieces.iter().take(count).map(move |(range, len): &(Range<Position>, u64)| {
-            let mut bytes = Buffer::with_capacity(*len as usize);
-            ensure!(
-                records.value(*len, Some(&mut bytes)).in_file(path)? == *len,
-                "{}: a log ends early",
-                path.display()
-            );
-            Ok(Piece::new(Span { segment: 0, range: range.clone() }, bytes))
-        })))
-    }
-}
-
-impl Scanner for LogScanner {
-    fn columns(&self) -> &[Column] {
-        &[]
-    }
-
-    fn files(&self, split: &Split) -> Vec<Arc<SourceFile>> {
-        vec![Arc::clone(&self.0.named(split).log.block.file)]
-    }
-
-    fn pieces<'a>(&'a self, split: &'a Split) -> Pieces<'a> {
-        or_fail(self.read(split, None, usize::MAX))
-    }
-
-    fn pieces_again<'a>(&'a self, split: &'a Split, spans: &'a [Span]) -> Pieces<'a> {
-        or_fail(self.read(split, spans.first().map(|span| span.range.start), spans.len()))
-    }
-
-    fn is_sequential(&self, _split: &Split) -> bool {
-        true
-    }
-
-    fn scan(&self, _split: &Split, _piece: Piece, _sink: &mut dyn Sink) -> Result<()> {
-        Err(not_rows())
-    }
-
-    fn bytes(&self, _split: &Split, piece: Piece) -> Result<Buffer> {
-        Ok(piece.open()?.1)
-    }
-
-    fn known(&self, split: &Split) -> Option<Result<Known>> {
-        let pieces = self.0.named(split).log.pieces.clone();
-        Some(pieces.map(|pieces| {
-            Known::Pieces(pieces.into_iter().map(|(range, len)| (Span { segment: 0, range }, len)).collect())
-        }))
     }
 }
 

@@ -16,19 +16,28 @@ use std::sync::Arc;
 use description::{GROUP_META, GROUP_SCHEMA, GroupSchema, TABLE_SCHEMA, TableSchema};
 use storage::{GroupPlan, Remaining, Storage};
 
+use crate::engine::Engine;
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::io::file::{SourceFile, Stamp};
-use crate::source::records::{Group, GroupState, RecordTable, TableDescriptor};
-use crate::source::{Fault, OnFault};
+use crate::source::kinds::SourceKind;
+use crate::source::records::{self, Group, GroupState, RecordTable, TableDescriptor, Union};
+use crate::source::{Fault, Listing, OnFault, ReadOptions, Table};
 
-pub(crate) const KIND: &str = "zebra";
+pub(super) const KIND: SourceKind = SourceKind {
+    name: "zebra",
+    description: "a Zebra table",
+    // A table is a directory, and no file is one.
+    recognises: |_| Ok(false),
+    open: open_all,
+    restore: |line| records::restore(line, reopen),
+};
 
-pub(crate) fn is_table(path: &Path) -> bool {
+pub(super) fn is_table(path: &Path) -> bool {
     path.join(TABLE_SCHEMA).symlink_metadata().is_ok()
 }
 
 /// Fails if a directory with these `names` is a table or a column group, whose files must not be read as they are.
-pub(crate) fn refuse_pieces(directory: &Path, names: &[OsString]) -> Result<()> {
+pub(super) fn refuse_pieces(directory: &Path, names: &[OsString]) -> Result<()> {
     let has = |wanted: &str| names.iter().any(|name| name == wanted);
     let (shown, parent) = (directory.display(), directory.parent().unwrap_or(directory));
     ensure!(
@@ -83,30 +92,42 @@ fn describe(root: &Path, schema_file: Arc<SourceFile>) -> Result<RecordTable> {
     })
 }
 
-pub(crate) fn open(root: &Path, on_fault: OnFault<'_>) -> Result<RecordTable> {
+fn open_all(listing: &Listing, options: &ReadOptions, on_fault: OnFault<'_>) -> Result<Arc<dyn Table>> {
+    let mut tables = Vec::new();
+    for root in &listing.tables {
+        let table = open(&listing.engine, root, on_fault)?;
+        if options.is_thorough {
+            verify_descriptions(&table, on_fault)?;
+        }
+        tables.push(table);
+    }
+    Ok(Union::new(&listing.engine, tables)?)
+}
+
+fn open(engine: &Arc<Engine>, root: &Path, on_fault: OnFault<'_>) -> Result<RecordTable> {
     let path = root.join(TABLE_SCHEMA);
     ensure!(
         is_table(root) || !root.is_dir(),
         "{}: it is missing; was the table copied without its dot files?",
         path.display()
     );
-    let mut table = describe(root, SourceFile::stat(path)?)?;
-    parts::list(&mut table, on_fault)?;
+    let mut table = describe(root, SourceFile::stat(engine, path)?)?;
+    parts::list(engine, &mut table, on_fault)?;
     Ok(table)
 }
 
 /// Opens only the parts in `descriptor`, and reads no `.meta`.
-pub(crate) fn reopen(descriptor: &TableDescriptor) -> Result<RecordTable> {
+fn reopen(engine: &Arc<Engine>, descriptor: &TableDescriptor) -> Result<RecordTable> {
     let root = descriptor.root.to_path();
     let stamp = descriptor.schema_file.ok_or_else(|| Error::data("a table has no schema file"))?;
-    let mut table = describe(&root, SourceFile::stat_as_planned(root.join(TABLE_SCHEMA), stamp)?)?;
+    let mut table = describe(&root, SourceFile::stat_as_planned(engine, root.join(TABLE_SCHEMA), stamp)?)?;
     let file = |group: &mut Group, name: &Path, stamp: Option<Stamp>| {
         let path = root.join(&group.name).join(name);
         if stamp.is_some() && matches!(group.state, GroupState::Dropped) {
             return Err(Error::new(ErrorKind::Changed, "its group has been dropped since the plan was made"))
                 .in_file(&path);
         }
-        match stamp.map(|stamp| SourceFile::stat_as_planned(path, stamp)).transpose() {
+        match stamp.map(|stamp| SourceFile::stat_as_planned(engine, path, stamp)).transpose() {
             Err(error) if is_denied(&error) => {
                 group.state = GroupState::Unreadable(error);
                 Ok(None)
@@ -126,7 +147,7 @@ pub(crate) fn reopen(descriptor: &TableDescriptor) -> Result<RecordTable> {
 }
 
 /// Checks what reading does not need: each group's `.schema`, and the lengths in its `.meta`.
-pub(crate) fn verify_descriptions(table: &RecordTable, on_fault: OnFault<'_>) -> Result<()> {
+fn verify_descriptions(table: &RecordTable, on_fault: OnFault<'_>) -> Result<()> {
     for (number, group) in table.groups.iter().enumerate() {
         let directory = table.root.join(&group.name);
         if let GroupState::Unreadable(error) = &group.state
@@ -142,7 +163,7 @@ pub(crate) fn verify_descriptions(table: &RecordTable, on_fault: OnFault<'_>) ->
             ensure!(agrees, "{}: it disagrees with the table's {TABLE_SCHEMA}", path.display());
             Ok(())
         };
-        if let Err(error) = SourceFile::stat(path.clone()).and_then(check_schema) {
+        if let Err(error) = SourceFile::stat(&manifest.engine, path.clone()).and_then(check_schema) {
             on_fault(Fault::new(&path, error))?;
         }
         let listed =

@@ -8,14 +8,16 @@ use std::sync::Arc;
 
 use super::description::{GROUP_META, GROUP_SCHEMA, PART_INDEX, PartEntry, PartIndex};
 use super::is_denied;
+use crate::engine::Engine;
 use crate::error::{Context, Error, ErrorKind, Result, ensure};
 use crate::format::tfile::TFile;
-use crate::io::file::{self, SourceFile};
+use crate::io::file::SourceFile;
+use crate::io::walk;
 use crate::source::records::{GroupState, Part, RecordTable};
 use crate::source::{Fault, OnFault};
 
 /// One group's directory.
-struct Listing {
+struct GroupListing {
     manifest: Arc<SourceFile>,
     index: PartIndex,
     /// Its part files, and any that `.meta` lists but that cannot be found.
@@ -45,9 +47,9 @@ fn explain_missing_meta(directory: &Path) -> Error {
     Error::data(cause).within(path.display())
 }
 
-impl Listing {
-    fn read(directory: &Path, sorted: bool) -> Result<Self> {
-        let manifest = SourceFile::stat(directory.join(GROUP_META));
+impl GroupListing {
+    fn read(engine: &Arc<Engine>, directory: &Path, sorted: bool) -> Result<Self> {
+        let manifest = SourceFile::stat(engine, directory.join(GROUP_META));
         let manifest =
             manifest.map_err(|error| if is_missing(&error) { explain_missing_meta(directory) } else { error })?;
         let index = read_index(&manifest)?;
@@ -55,11 +57,11 @@ impl Listing {
         ensure!(names.len() == index.entries.len(), "{}: it lists a part twice", manifest.path().display());
         // In a sorted table, only what `.meta` lists is a part.
         if !sorted {
-            names.extend(file::names(directory)?.into_iter().filter(|name| is_part_name(name)));
+            names.extend(walk::names(directory)?.into_iter().filter(|name| is_part_name(name)));
         }
         let mut files = HashMap::with_capacity(names.len());
         for name in names {
-            let file = match SourceFile::stat(directory.join(&name)) {
+            let file = match SourceFile::stat(engine, directory.join(&name)) {
                 Err(error) if is_denied(&error) => return Err(error),
                 Err(error) if is_missing(&error) => {
                     Err(Error::data("this part is missing, though the group's .meta lists it")
@@ -100,16 +102,17 @@ fn check_empty(file: &Arc<SourceFile>) -> Result<()> {
 }
 
 /// Fills in the parts of `table`, and the state and size of its groups.
-pub(super) fn list(table: &mut RecordTable, on_fault: OnFault<'_>) -> Result<()> {
+pub(super) fn list(engine: &Arc<Engine>, table: &mut RecordTable, on_fault: OnFault<'_>) -> Result<()> {
     let sorted = table.sort.is_some();
-    let mut listings: Vec<Option<Listing>> = Vec::new();
+    let mut listings: Vec<Option<GroupListing>> = Vec::new();
     for group in &mut table.groups {
         let directory = table.root.join(&group.name);
-        let agreeing = |listing: Listing| match listings.iter().flatten().next() {
+        let agreeing = |listing: GroupListing| match listings.iter().flatten().next() {
             Some(first) => listing.check_same_parts(first).map(|()| listing),
             None => Ok(listing),
         };
-        let listing = group.is_live().then(|| Listing::read(&directory, sorted).and_then(agreeing)).transpose();
+        let listing =
+            group.is_live().then(|| GroupListing::read(engine, &directory, sorted).and_then(agreeing)).transpose();
         if let Err(error) = &listing {
             if !is_denied(error) {
                 on_fault(Fault::new(directory.join(GROUP_META), error.clone()))?;

@@ -1,10 +1,13 @@
 //! Making a value the type that its column declares, where that loses nothing.
 //!
-//! Zebra stores whatever it is given and leaves the surprise to whoever reads it. An import checks every value.
+//! Zebra stores whatever it is given and leaves the surprise to whoever reads it. `--schema` and an import check
+//! every value.
 
+mod columns;
 pub(crate) mod json;
 pub(crate) mod text;
 
+pub(crate) use self::columns::{is_unnamed, match_up};
 use crate::engine::Buffer;
 use crate::error::{Context, Error, Result, ensure, excerpt};
 use crate::value::datum::{self, Container};

@@ -5,10 +5,13 @@ use std::io::Write;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::Child;
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::*;
 use crate::support::{assert_refused, open};
 
 /// An import that has written blocks, and waits for more rows.
+#[expect(unsafe_code)]
 fn under_way(scratch: &Scratch) -> Child {
     let mut command =
         command(scratch, "", &[&LINES[..], &["--block-size=4K", "--input-format=tsv", "-", "t"]].concat());
@@ -31,8 +34,7 @@ fn under_way(scratch: &Scratch) -> Child {
 
 fn end_with(signal: i32, mut child: Child) {
     let _still_open = child.stdin.take();
-    // SAFETY: it takes no pointer, and the child has not been waited for, so the id is still its own.
-    assert_eq!(unsafe { libc::kill(child.id() as i32, signal) }, 0);
+    kill_process(Pid::from_child(&child), Signal::from_named_raw(signal).unwrap()).unwrap();
     assert_eq!(child.wait().unwrap().signal(), Some(signal));
 }
 

@@ -101,7 +101,7 @@ fn a_schema_never_shifts_columns() {
 
 #[test]
 fn options_that_do_not_apply_are_named() {
-    for option in ["--row-id", "--tag-file", "--format=csv", "--splits=2", "--null=x", "--bytes=text", "--rows=..1"] {
+    for option in ["--format=csv", "--splits=2", "--null=x", "--bytes=text", "--merge"] {
         refused("in.tsv", "x\n", &[option], 2, option.split('=').next().unwrap());
     }
     refused("in.jsonl", "{}\n", &[], 2, "needs --schema");

@@ -1,8 +1,6 @@
 //! A real mount, which ends with its test.
 
-use std::ffi::CString;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -37,10 +35,8 @@ impl Drop for Mounted {
 
 /// The attribute `user.splitfs.NAME`.
 pub(crate) fn attribute(path: &Path, name: &str) -> Option<String> {
-    let (path, name) = (CString::new(path.as_os_str().as_bytes()), CString::new(format!("user.splitfs.{name}")));
-    let (path, name, mut value) = (path.unwrap(), name.unwrap(), vec![0u8; 4096]);
-    // SAFETY: both strings end in NUL, and `value` has the length that is given.
-    let len = unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), value.as_mut_ptr().cast(), value.len()) };
-    value.truncate(len.try_into().ok()?);
+    let mut value = vec![0u8; 4096];
+    let len = rustix::fs::getxattr(path, format!("user.splitfs.{name}"), &mut value[..]).ok()?;
+    value.truncate(len);
     Some(String::from_utf8(value).unwrap())
 }

@@ -1,9 +1,8 @@
 //! Random operations on a mount, against a model. The text is several times the memory, so what is read has
-//! mostly been evicted, and comes back from a seek point.
+//! mostly been evicted, and comes back from a seek point. `cargo test` runs these, and `run` the rest of this folder.
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -63,8 +62,7 @@ impl Directory {
 }
 
 fn read_uncached(file: &File, offset: usize, len: usize) -> Vec<u8> {
-    // SAFETY: it takes no pointer.
-    assert_eq!(unsafe { libc::posix_fadvise(file.as_raw_fd(), 0, 0, libc::POSIX_FADV_DONTNEED) }, 0);
+    rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
     let mut bytes = vec![0; len];
     let read = file.read_at(&mut bytes, offset as u64).unwrap();
     bytes.truncate(read);

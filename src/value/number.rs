@@ -27,7 +27,7 @@ fn spread(n: u64) -> u64 {
 }
 
 /// Room for any number that the short cuts write.
-pub(super) type Window = [u8; 32];
+pub(crate) type Window = [u8; 32];
 
 #[inline(always)]
 fn store(window: &mut Window, at: usize, digits: u64) {
@@ -45,7 +45,7 @@ fn leading(window: &mut Window, at: usize, n: u64) -> usize {
 
 /// Returns the length, as do the other functions that take a window.
 #[inline(always)]
-pub(super) fn short_integer(window: &mut Window, n: i64) -> usize {
+pub(crate) fn short_integer(window: &mut Window, n: i64) -> usize {
     window[0] = b'-';
     let (mut at, n) = (usize::from(n < 0), n.unsigned_abs());
     if n < EIGHT_DIGITS {
@@ -64,14 +64,14 @@ pub(super) fn short_integer(window: &mut Window, n: i64) -> usize {
 }
 
 #[inline(always)]
-pub(super) fn integer(out: &mut Buffer, n: i64) {
+pub(crate) fn integer(out: &mut Buffer, n: i64) {
     let len = short_integer(out.window(), n);
     out.advance(len);
 }
 
 /// The sixteen hexadecimal digits of `n`.
 #[inline(always)]
-pub(super) fn hex(n: u64) -> [u8; 16] {
+pub(crate) fn hex(n: u64) -> [u8; 16] {
     let half = |n: u64| {
         let n = (n << 16 | n) & 0x0000_FFFF_0000_FFFF;
         let n = (n << 8 | n) & 0x00FF_00FF_00FF_00FF;
@@ -101,7 +101,7 @@ const ROUNDER: f64 = (1u64 << 52) as f64;
 /// Writes a double, if it is a short decimal.
 #[inline(always)]
 #[expect(clippy::float_cmp, reason = "the question is whether the digits read back as exactly this value")]
-pub(super) fn short_double(window: &mut Window, x: f64) -> Option<usize> {
+pub(crate) fn short_double(window: &mut Window, x: f64) -> Option<usize> {
     // Prices, durations and coordinates are short decimals. A decimal of at most 15 digits that reads back as `x`
     // is the only one that does, so it is the shortest; and dividing two exact doubles is exactly reading it back.
     let size = x.abs();
@@ -115,7 +115,7 @@ pub(super) fn short_double(window: &mut Window, x: f64) -> Option<usize> {
 
 #[inline(always)]
 #[expect(clippy::float_cmp, reason = "the question is whether the digits read back as exactly this value")]
-pub(super) fn short_float(window: &mut Window, x: f32) -> Option<usize> {
+pub(crate) fn short_float(window: &mut Window, x: f32) -> Option<usize> {
     // The same, with the 6 digits that a float is sure to tell apart. By binary exponent, from 2^-10 up to 2^19,
     // this is the most decimal places whose step is still wider than the float's.
     const PLACES: [(f64, u64); 30] = {
@@ -143,7 +143,7 @@ pub(super) fn short_float(window: &mut Window, x: f32) -> Option<usize> {
 
 /// Writes any double. `quote` goes around one that is not finite, if it is given.
 #[inline(always)]
-pub(super) fn double(out: &mut Buffer, x: f64, quote: Option<u8>) {
+pub(crate) fn double(out: &mut Buffer, x: f64, quote: Option<u8>) {
     match short_double(out.window(), x) {
         Some(len) => out.advance(len),
         None => general(out, x, x, x.is_subnormal(), quote),
@@ -151,7 +151,7 @@ pub(super) fn double(out: &mut Buffer, x: f64, quote: Option<u8>) {
 }
 
 #[inline(always)]
-pub(super) fn float(out: &mut Buffer, x: f32, quote: Option<u8>) {
+pub(crate) fn float(out: &mut Buffer, x: f32, quote: Option<u8>) {
     match short_float(out.window(), x) {
         Some(len) => out.advance(len),
         None => general(out, x, f64::from(x), x.is_subnormal(), quote),
