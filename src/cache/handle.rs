@@ -1,7 +1,7 @@
 //! An open split. Reads never block on encoding or on a network: their answer is sent by whichever thread finishes it.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
@@ -13,8 +13,8 @@ use super::{CachedView, abandoned};
 use crate::engine::{Buffer, KeptText, Needs, Priority};
 use crate::error::{Context, Result};
 use crate::io::file::SourceFile;
-use crate::plan::Split;
-use crate::source::Part;
+use crate::source::{Part, Span};
+use crate::view::{Encoding, PreparedSplit};
 
 /// The kernel sends a sequential reader's requests ahead and a little out of order.
 const NEARBY: u64 = 4 << 20;
@@ -25,7 +25,7 @@ const COMMITTED: u64 = 2 << 20;
 pub(super) struct OpenSplit {
     pub(super) view: Arc<CachedView>,
     pub(super) number: usize,
-    pub(super) split: Split,
+    prepared: OnceLock<PreparedSplit>,
     pub(super) layout: Arc<Layout>,
     pub(super) files: Vec<Arc<SourceFile>>,
     pub(super) needs: Needs,
@@ -35,6 +35,14 @@ pub(super) struct OpenSplit {
 impl OpenSplit {
     pub(super) fn piece_id(&self, piece: usize) -> PieceId {
         self.view.piece_id(self.number, piece)
+    }
+
+    pub(super) fn encoding(&self, spans: Vec<Span>) -> Result<Encoding<'static>> {
+        let prepared = match self.prepared.get() {
+            Some(prepared) => prepared,
+            None => &self.view.view.prepare(self.number)?,
+        };
+        Ok(self.view.view.encoding(self.prepared.get_or_init(|| prepared.clone()), Some(spans)))
     }
 
     /// Gives `read` the `len` bytes at `offset` of a segment's file, as its part number `part`.
@@ -80,7 +88,15 @@ impl Handle {
         let (files, cost) = (view.view.scanner().files(&split), view.view.scanner().cost(&split));
         files.iter().try_for_each(|file| file.check())?;
         let (needs, is_sequential) = (view.needs(&split), cost.is_sequential);
-        let open = OpenSplit { view: Arc::clone(view), number, split, layout, files, needs, is_sequential };
+        let open = OpenSplit {
+            view: Arc::clone(view),
+            number,
+            prepared: OnceLock::new(),
+            layout,
+            files,
+            needs,
+            is_sequential,
+        };
         Ok(Self { open: Arc::new(open), progress: Mutex::default(), alive: Arc::default() })
     }
 

@@ -10,8 +10,8 @@ use super::layout::checksum;
 use super::texts::Demand;
 use crate::engine::{Needs, Priority, Running, Step, Task, guarded};
 use crate::error::{Error, Result};
-use crate::source::Part;
-use crate::view::{Encoded, Encoding};
+use crate::source::{PIECES_TOGETHER, Part};
+use crate::view::Encoded;
 
 /// Whatever is left of it when it is dropped fails, so no read waits for ever.
 pub(super) struct Refill {
@@ -21,7 +21,6 @@ pub(super) struct Refill {
     /// Those that are still to come.
     pieces: Range<usize>,
     demand: Demand,
-    encoding: Option<Encoding<'static>>,
     failure: Option<Error>,
 }
 
@@ -30,9 +29,9 @@ impl Refill {
     pub(super) fn start(open: &Arc<OpenSplit>, reader: &Arc<()>, pieces: Range<usize>) {
         let demand = open.view.cache.texts.watch(pieces.clone().map(|piece| open.piece_id(piece)));
         // Two readers of one stream would each decode it from the last snapshot, where one carries straight on.
-        let needs = Needs { is_exclusive: open.is_sequential, ..open.needs };
+        let needs = Needs { is_exclusive: open.is_sequential, paused_memory: 0, ..open.needs };
         let reader = Arc::downgrade(reader);
-        let refill = Self { open: Arc::clone(open), reader, pieces, demand, encoding: None, failure: None };
+        let refill = Self { open: Arc::clone(open), reader, pieces, demand, failure: None };
         open.view.view.engine().workers.submit(needs, refill);
     }
 
@@ -41,16 +40,17 @@ impl Refill {
     }
 
     fn encode(&mut self, running: &Running) -> Result<Step> {
-        let Self { open, reader, pieces, encoding, .. } = self;
+        let Self { open, reader, pieces, .. } = self;
         let span = |piece| match open.layout.part(piece) {
             Part::Encoded(span) => Some(span.clone()),
             _ => None,
         };
-        let encoding = encoding.get_or_insert_with(|| {
-            open.view.view.encoding(open.number, &open.split, Some(pieces.clone().filter_map(span).collect()))
-        });
-        encoding.run(
-            || reader.strong_count() == 0 || !open.is_sequential && running.should_yield(),
+        // Each step starts afresh from the spans, so a refill that waits holds nothing.
+        open.encoding(pieces.clone().filter_map(span).collect())?.run(
+            |done| {
+                reader.strong_count() == 0
+                    || !open.is_sequential && done % PIECES_TOGETHER == 0 && running.should_yield()
+            },
             |Encoded { bytes, .. }| (checksum(&bytes), bytes),
             |(checksum, bytes)| {
                 if !open.layout.matches(pieces.start, bytes.len(), checksum) {

@@ -77,8 +77,12 @@ impl Sizing {
         // Plain LRU would evict the start of an oversized split, which is what its reader wants first. So a pass never
         // evicts what it has encoded itself.
         let older_than = prefetch.as_ref().map_or(self.since, |prefetch| prefetch.since);
-        let step = encoding.get_or_insert_with(|| cached.view.encoding(*number, split, None)).run(
-            || running.should_yield() || prefetch.is_none() && !cached.is_wanted(*number),
+        let encoding = match encoding {
+            Some(encoding) => encoding,
+            None => encoding.insert(cached.view.encoding(&cached.view.prepare(*number)?, None)),
+        };
+        let step = encoding.run(
+            |_| running.should_yield() || prefetch.is_none() && !cached.is_wanted(*number),
             |Encoded { number: piece, span, bytes }| {
                 let part = (Part::Encoded(span), bytes.len() as u64, Some(checksum(&bytes)));
                 cached.cache.texts.offer(cached.piece_id(*number, piece), bytes, older_than);

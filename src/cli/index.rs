@@ -1,9 +1,10 @@
 //! `splitfs index`
 
 use std::path::PathBuf;
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
 
-use indicatif::HumanBytes;
+use indicatif::{HumanBytes, ProgressBar};
 
 use super::common::{self, CacheDir, Resources};
 use super::view_args::ViewArgs;
@@ -25,6 +26,40 @@ pub(super) struct Args {
     view: ViewArgs,
 }
 
+#[derive(Default)]
+struct Tally {
+    bytes: u64,
+    failed: usize,
+}
+
+/// A few chains of splits. The end of one split starts the next, so no thread waits in between.
+struct Indexing {
+    view: Arc<CachedView>,
+    next: AtomicUsize,
+    bar: ProgressBar,
+    done: mpsc::Sender<Tally>,
+}
+
+impl Indexing {
+    fn go_on(self: Arc<Self>, mut tally: Tally) {
+        let (view, split) = (Arc::clone(&self.view), self.next.fetch_add(1, Relaxed));
+        if split >= view.view.split_count() {
+            self.done.send(tally).ok();
+            return;
+        }
+        let sized = move |size| {
+            match size {
+                Ok(size) => tally.bytes += size,
+                // It has been logged, and the others are still worth saving.
+                Err(_) => tally.failed += 1,
+            }
+            self.bar.inc(1);
+            self.go_on(tally);
+        };
+        view.size(split, Answer::new(sized));
+    }
+}
+
 pub(super) fn run(args: &Args) -> Result<()> {
     let engine = args.resources.engine();
     let store = args
@@ -36,25 +71,14 @@ pub(super) fn run(args: &Args) -> Result<()> {
     let view = CachedView::new(view, &cache);
     let bar = common::progress(Some(count as u64), "{pos}/{len} splits");
     bar.enable_steady_tick(std::time::Duration::from_millis(200));
-    let (mut bytes, mut failed) = (0, 0);
-    let (sender, sizes) = mpsc::channel();
-    let start = |split: usize| {
-        let sender = sender.clone();
-        view.size(split, Answer::new(move |size| drop(sender.send(size))));
-    };
-    let mut waiting = 0..count;
-    waiting.by_ref().take(engine.budget.threads).for_each(start);
-    for size in sizes.iter().take(count) {
-        match size {
-            Ok(size) => bytes += size,
-            // It has been logged, and the others are still worth saving.
-            Err(_) => failed += 1,
-        }
-        bar.inc(1);
-        if let Some(split) = waiting.next() {
-            start(split);
-        }
+    let (done, all_done) = mpsc::channel();
+    let indexing = Arc::new(Indexing { view: Arc::clone(&view), next: AtomicUsize::new(0), bar: bar.clone(), done });
+    for _ in 0..engine.budget.threads {
+        Arc::clone(&indexing).go_on(Tally::default());
     }
+    drop(indexing);
+    let (bytes, failed) =
+        all_done.iter().fold((0, 0), |(bytes, failed), tally| (bytes + tally.bytes, failed + tally.failed));
     bar.finish_and_clear();
     // Saving is all that this command is for, so here an unwritable cache is worth a word.
     view.flush().unwrap_or_else(|error| log::warn!("nothing is saved: {error}"));

@@ -8,7 +8,8 @@
 //! | scratch | buffers being filled, and idle ones awaiting reuse | [`Buffer`](super::Buffer) |
 //! | text | a mount's rendered text, or an import's rows | [`KeptText`](super::KeptText) |
 //!
-//! Touching fresh memory costs about as much as rendering into it, so all three reuse what they free.
+//! Touching fresh memory costs about as much as rendering into it, so all three reuse what they free. Listed plans and
+//! paused scans are rare, and each may take up to a quarter more.
 
 use crate::sys::memory;
 

@@ -1,6 +1,6 @@
 //! A bounded pool of threads, and the order in which it runs tasks.
 //!
-//! A task runs a step at a time. Reads go before lookups, though lookups keep a quarter of the time, and prefetching
+//! A task runs a step at a time. Reads go before lookups, though lookups keep half of the time, and prefetching
 //! gets what is left. Tasks of one priority take turns, and a task starts only if the memory that it declares fits.
 //!
 //! A step that waits for a stalled source, or that simply does not end, is *overdue*. It no longer counts against the
@@ -20,7 +20,7 @@ use crate::error::Result;
 
 /// Long against the cost of inflating a scan's blocks again, short against a person's patience.
 const SLICE: Duration = Duration::from_millis(100);
-/// What a task keeps when a more urgent one is waiting.
+/// What prefetching keeps when anything else is waiting.
 const SHORT_SLICE: Duration = Duration::from_millis(20);
 /// One read that takes this long has stalled.
 const STALLED: Duration = Duration::from_millis(250);
@@ -124,15 +124,15 @@ impl Running {
             return false;
         }
         let (mut load, elapsed) = (state.load(), self.since.elapsed());
+        let slice = match self.priority {
+            _ if self.needs.is_helper => Duration::ZERO,
+            Priority::Prefetch => SHORT_SLICE,
+            Priority::Read | Priority::Lookup => SLICE,
+        };
         load.running_memory = load.running_memory.saturating_sub(self.needs.running_memory);
         state.queue.iter().filter(|queued| !queued.needs.is_helper).any(|queued| {
             let priority = queued.task.priority();
-            let is_due = if self.needs.is_helper {
-                priority <= self.priority.max(Priority::Lookup)
-            } else {
-                elapsed > if priority < self.priority { SHORT_SLICE } else { SLICE }
-                    && priority <= self.priority.max(Priority::Lookup)
-            };
+            let is_due = elapsed >= slice && priority <= self.priority.max(Priority::Lookup);
             is_due && pool.admits(&load, queued, priority)
         })
     }
@@ -150,6 +150,14 @@ struct Load {
     exclusive: Vec<SourceId>,
 }
 
+impl Load {
+    /// Whether the file has stalled, or so many on its filesystem that the rest are likely to.
+    fn is_stalled(&self, source: SourceId) -> bool {
+        let nearby = self.stalled.iter().filter(|stalled| stalled.device == source.device).count();
+        self.stalled.contains(&source) || nearby >= SPARE_THREADS / 3
+    }
+}
+
 #[derive(Default)]
 struct State {
     queue: VecDeque<Queued>,
@@ -157,6 +165,8 @@ struct State {
     paused_memory: usize,
     threads: usize,
     idle_threads: usize,
+    /// Those of them that will look at the queue again by themselves.
+    watchers: usize,
     /// The seconds that lookups may run before reads that are waiting. Reads earn them, and lookups spend them.
     lookup_credit: f64,
     is_closed: bool,
@@ -178,6 +188,13 @@ impl State {
                     load.running_memory += running.needs.running_memory;
                 }
             }
+        }
+        // What waits for a stalled filesystem must not keep others from starting.
+        if !load.stalled.is_empty() {
+            let is_held_up =
+                |queued: &&Queued| queued.is_paused && queued.needs.source.is_some_and(|it| load.is_stalled(it));
+            load.paused_memory -=
+                self.queue.iter().filter(is_held_up).map(|queued| queued.needs.paused_memory).sum::<usize>();
         }
         load
     }
@@ -205,9 +222,8 @@ impl Pool {
             || fits(load.paused_memory, needs.paused_memory, self.paused_memory);
         let has_thread = priority == Priority::Read || load.threads + RESERVED_THREADS < self.most_threads();
         let is_free = |source: SourceId| {
-            let stalled_nearby = load.stalled.iter().filter(|stalled| stalled.device == source.device).count();
             let is_taken = needs.is_exclusive && load.exclusive.contains(&source);
-            !is_taken && !load.stalled.contains(&source) && stalled_nearby < SPARE_THREADS / 3
+            !is_taken && !load.is_stalled(source)
         };
         fits(load.running_memory, needs.running_memory, self.running_memory)
             && may_pause
@@ -238,6 +254,9 @@ impl Pool {
 
     /// Sees to it that some thread looks at the queue.
     fn alert(self: &Arc<Self>, state: &mut State) {
+        if state.watchers > 0 && state.load().active >= self.width {
+            return;
+        }
         if state.idle_threads > 0 {
             self.wake.notify_one();
         } else if state.threads < self.most_threads() {
@@ -258,7 +277,11 @@ impl Pool {
             match self.choose(&state) {
                 Some((at, priority)) => self.run(&mut state, at, priority),
                 None if state.queue.is_empty() => self.wake.wait(&mut state),
-                None => drop(self.wake.wait_for(&mut state, RECHECK)),
+                None => {
+                    state.watchers += 1;
+                    self.wake.wait_for(&mut state, RECHECK);
+                    state.watchers -= 1;
+                }
             }
         }
     }
@@ -285,7 +308,7 @@ impl Pool {
         state.idle_threads += 1;
         let (spent, most) = (running.since.elapsed().as_secs_f64(), SLICE.as_secs_f64());
         let earned = match priority {
-            Priority::Read => spent / 3.0,
+            Priority::Read => spent,
             Priority::Lookup => -spent,
             Priority::Prefetch => 0.0,
         };
@@ -418,6 +441,22 @@ mod tests {
         let (scheduler, needs) = (Scheduler::new(1, 0, 100), Needs { paused_memory: 60, ..Needs::default() });
         let state = State { paused_memory: 60, ..State::default() };
         assert_eq!(order(&scheduler.0, state, &[(Priority::Lookup, needs), (Priority::Read, needs)]), [1]);
+    }
+
+    #[test]
+    fn scans_that_are_paused_on_a_stalled_file_keep_no_others_from_starting() {
+        let (scheduler, needs) = (Scheduler::new(1, 0, 100), |file| Needs { paused_memory: 60, ..on(1, file) });
+        let since = Instant::now().checked_sub(OVERDUE).unwrap();
+        let reading = Mutex::new(needs(1).source.map(|source| (source, since)));
+        let stalled = Running { pool: Weak::new(), priority: Priority::Read, needs: needs(1), since, reading };
+        let queued = |file, is_paused| Queued {
+            task: Box::new(Once(Priority::Lookup, Some(|| ()))),
+            needs: needs(file),
+            is_paused,
+        };
+        let queue = [queued(1, true), queued(2, false)].into();
+        let state = State { queue, running: vec![Arc::new(stalled)], paused_memory: 60, ..State::default() };
+        assert_eq!(scheduler.0.choose(&state), Some((1, Priority::Lookup)));
     }
 
     #[test]

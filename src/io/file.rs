@@ -127,8 +127,9 @@ pub(crate) struct SourceFile {
 
 impl SourceFile {
     /// Notes the file's identity. It is not opened until it is read.
-    pub(crate) fn stat(engine: &Arc<Engine>, path: PathBuf) -> Result<Arc<Self>> {
-        let metadata = fs::metadata(&path).in_file(&path)?;
+    pub(crate) fn stat(engine: &Arc<Engine>, path: impl AsRef<Path>) -> Result<Arc<Self>> {
+        let path = path.as_ref();
+        let metadata = fs::metadata(path).in_file(path)?;
         Self::new(engine, path, &metadata)
     }
 
@@ -142,9 +143,9 @@ impl SourceFile {
         Ok(file)
     }
 
-    pub(crate) fn new(engine: &Arc<Engine>, path: PathBuf, metadata: &Metadata) -> Result<Arc<Self>> {
+    pub(crate) fn new(engine: &Arc<Engine>, path: &Path, metadata: &Metadata) -> Result<Arc<Self>> {
         ensure!(metadata.is_file(), "{}: not a regular file, so it cannot be cut or read twice", path.display());
-        let filesystem = filesystem_of(&path, metadata.dev());
+        let filesystem = filesystem_of(path, metadata.dev());
         Ok(Arc::new(Self {
             engine: Arc::clone(engine),
             id: SourceId { device: metadata.dev(), file: unique_id() },

@@ -53,7 +53,7 @@ pub(crate) fn walk(
     while let Some((path, mut parents)) = pending.pop() {
         let metadata = fs::metadata(&path).in_file(&path)?;
         if !metadata.is_dir() {
-            found.files.push(SourceFile::new(engine, path, &metadata)?);
+            found.files.push(SourceFile::new(engine, &path, &metadata)?);
             continue;
         }
         let inode = (metadata.dev(), metadata.ino());

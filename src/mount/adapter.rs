@@ -15,7 +15,7 @@ use super::attributes::PREFIX;
 use super::inode::{Inode, What};
 use super::tree::{Stat, Tree};
 use super::waiting::Waiting;
-use crate::engine::{Needs, Priority, guarded};
+use crate::engine::{Needs, Priority, SourceId, guarded};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The size that tools are advised to read in.
@@ -93,13 +93,15 @@ struct Shedder {
 }
 
 impl Shedder {
-    /// The kernel may answer only once other lookups have ended, so this has one task at most, which may wait.
+    /// The kernel may answer only once other lookups have ended, so only one of these tasks runs at a time.
     fn schedule(self: &Arc<Self>) {
         if !self.is_due.swap(true, Relaxed) {
             let this = Arc::clone(self);
-            self.tree.engine.waiters.spawn(Priority::Lookup, Needs::default(), move || {
-                this.shed();
+            let kernel = SourceId { device: u64::MAX, file: 0 };
+            let needs = Needs { source: Some(kernel), is_exclusive: true, ..Needs::default() };
+            self.tree.engine.waiters.spawn(Priority::Lookup, needs, move || {
                 this.is_due.store(false, Relaxed);
+                this.shed();
             });
         }
     }

@@ -7,6 +7,8 @@ use crate::value::schema_text;
 use crate::view::View;
 
 pub(super) const PREFIX: &str = "user.splitfs.";
+/// The one attribute that may take a whole scan to find.
+pub(super) const ROWS: &str = "rows";
 /// ext4 keeps all of a file's attributes in one block of 4 KiB, and a copy of the file fails if they do not fit.
 const LISTED_BYTES: usize = 3800;
 /// What ext4 adds to each name and value, at most.
@@ -73,7 +75,7 @@ pub(super) fn of_directory(cached: &CachedView) -> Vec<Attribute<'_>> {
     let mut attributes: Vec<_> =
         known.into_iter().chain(source.properties.attributes.clone()).map(Attribute::ready).collect();
     if source.properties.rows.are_numbered() {
-        attributes.push(Attribute::number("rows", || view.planned_rows()));
+        attributes.push(Attribute::number(ROWS, || view.planned_rows()));
     }
     attributes
 }
@@ -105,7 +107,7 @@ pub(super) fn of_split(view: &View, number: usize) -> Vec<Attribute<'_>> {
         attributes.push(Attribute::number("first_row", first_row));
     }
     if source.properties.rows != Rows::None {
-        attributes.push(Attribute::number("rows", move || Ok(view.row_count(number)?.unwrap_or(0))));
+        attributes.push(Attribute::number(ROWS, move || Ok(view.row_count(number)?.unwrap_or(0))));
     }
     attributes
 }

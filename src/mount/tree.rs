@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 
-use super::attributes::{self, Attribute};
+use super::attributes::{self, Attribute, ROWS};
 use super::directories::{Directories, Directory, Link};
 use super::inode::{Inode, What};
 use super::manifest::{self, Manifest};
@@ -37,7 +37,7 @@ pub(super) struct Stat {
     pub(super) valid_for: Duration,
 }
 
-enum OpenFile {
+enum Opened {
     Split(Handle),
     Manifest(Arc<Directory>, Arc<Manifest>),
 }
@@ -45,7 +45,7 @@ enum OpenFile {
 pub(super) struct Tree {
     pub(super) engine: Arc<Engine>,
     directories: Mutex<Directories>,
-    open: Mutex<HashMap<u64, Arc<OpenFile>>>,
+    open: Mutex<HashMap<u64, Arc<Opened>>>,
     /// The first source's.
     ownership: Ownership,
     /// Who may get in, if others than the mounting user may.
@@ -259,8 +259,8 @@ impl Tree {
         };
         let manifest = directory.manifest.lock().clone();
         let file = match (inode.what, manifest) {
-            (What::Split(split), _) if !inode.failed => OpenFile::Split(Handle::open(&directory.cached, split)?),
-            (What::Manifest, Some(manifest)) if !inode.failed => OpenFile::Manifest(Arc::clone(directory), manifest),
+            (What::Split(split), _) if !inode.failed => Opened::Split(Handle::open(&directory.cached, split)?),
+            (What::Manifest, Some(manifest)) if !inode.failed => Opened::Manifest(Arc::clone(directory), manifest),
             _ => {
                 return Err(
                     failure().unwrap_or_else(|| Error::data("it could not be read when its size was asked for"))
@@ -277,6 +277,7 @@ impl Tree {
     fn check_access(&self, directory: &Directory, what: What) -> Result<()> {
         let (Some(readers), view) = (self.readers, &directory.cached.view) else { return Ok(()) };
         let files = files_of(directory, what);
+        // One of the shared files stands for the way to them all, even where the split has no file of its own.
         let paths = files.iter().chain(self.shared_files.first()).map(|file| file.path());
         match Requirements::of(paths, &view.source().roots) {
             Ok(requirements) if requirements.admit(readers, users::current()) => Ok(()),
@@ -293,11 +294,11 @@ impl Tree {
         reply: impl FnOnce(Result<&[IoSlice<'_>]>) + Send + 'static,
     ) {
         let Some(file) = self.open.lock().get(&file).cloned() else { return reply(Err(stale("the file is not open"))) };
-        if let OpenFile::Split(handle) = &*file {
+        if let Opened::Split(handle) = &*file {
             return handle.read(offset, len, Box::new(reply));
         }
         self.engine.workers.spawn(Priority::Read, Needs::default(), move || {
-            if let OpenFile::Manifest(directory, manifest) = &*file {
+            if let Opened::Manifest(directory, manifest) = &*file {
                 match manifest.read(&directory.cached.view, offset, len) {
                     Ok(text) => reply(Ok(&[IoSlice::new(&text)])),
                     Err(error) => reply(Err(error)),
@@ -333,7 +334,7 @@ impl Tree {
         let found = Self::attributes(&directory, inode.what).into_iter().find(|attribute| attribute.name == name);
         let Some(reads_source) = found.map(|attribute| attribute.reads_source) else { return answer.send(Ok(None)) };
         let (this, same_directory) = (Arc::clone(self), Arc::clone(&directory));
-        let is_count = name == "rows";
+        let is_count = name == ROWS;
         let value = move || this.attribute_now(&same_directory, inode.what, &name);
         match inode.what {
             What::Split(split) if reads_source => {
@@ -348,11 +349,11 @@ impl Tree {
     }
 
     fn attribute_now(&self, directory: &Directory, what: What, name: &str) -> Result<Option<String>> {
-        if what != What::Directory || name == "rows" {
+        if what != What::Directory || name == ROWS {
             self.check_access(directory, what)?;
         }
         let value = || attributes::value(Self::attributes(directory, what), name).transpose();
-        let (What::Split(split), "rows") = (what, name) else { return value() };
+        let (What::Split(split), ROWS) = (what, name) else { return value() };
         let known = directory.row_counts.lock().get(&split).cloned();
         let count = if known.is_some() { known } else { value()? };
         directory.row_counts.lock().extend(count.clone().map(|count| (split, count)));

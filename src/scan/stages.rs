@@ -72,21 +72,34 @@ impl Sink for Prepend<'_> {
     }
 }
 
-/// Puts constants after each row, however many values that has.
+/// Puts constants after each row's own columns.
 pub(crate) struct Append<'a> {
     /// By segment.
     pub(crate) constants: &'a [Constants],
+    /// How many of those have names. Any further fields of text move after the constants, unless this is 0.
+    pub(crate) named: usize,
     pub(crate) next: &'a mut dyn Sink,
 }
 
 impl Sink for Append<'_> {
     fn rows(&mut self, batch: &Batch<'_>) -> Result<(), (usize, Error)> {
         let (mut longer, mut segment, mut appended) = (batch.successor(), None, Run::default());
-        for (runs, origin) in batch.runs.split_inclusive(|run| run.ends_row).zip(&batch.origins) {
+        for (row, (runs, origin)) in batch.runs.split_inclusive(|run| run.ends_row).zip(&batch.origins).enumerate() {
             if segment.replace(origin.segment) != Some(origin.segment) {
                 let (Constants { datums, count }, start) = (&self.constants[origin.segment], longer.scratch.len());
                 longer.scratch.extend(datums);
                 appended = Run { ends_row: true, is_appended: true, ..run_from(&longer.scratch, start, *count) };
+            }
+            if let [run] = runs
+                && (1..run.count as usize).contains(&self.named)
+            {
+                let end = (0..self.named).try_fold(run.start(), |at, _| datum::skip(batch.data(run), at));
+                let (run, end, named) =
+                    (batch.inherited(run), end.map_err(|error| (row, error))? as u32, self.named as u32);
+                longer.runs.push(Run { end, count: named, ends_row: false, ..run });
+                longer.runs.push(Run { ends_row: false, ..appended });
+                longer.runs.push(Run { start: end, count: run.count - named, ..run });
+                continue;
             }
             longer.runs.extend(runs.iter().map(|run| Run { ends_row: false, ..batch.inherited(run) }));
             longer.runs.push(appended);

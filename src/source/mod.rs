@@ -20,6 +20,6 @@ pub(crate) use opened::{ReadOptions, Source};
 pub(crate) use partitions::Partitions;
 pub(crate) use raw::{Part, RawBytes, RawDialect};
 pub(crate) use traits::{
-    Cost, Counted, Facts, Fault, Home, Label, OnFault, Piece, Pieces, Properties, RawForm, Rows, ScanRequest, Scanner,
-    Span, Table, by_segment, or_fail, pieces_from,
+    Cost, Counted, Facts, Fault, Home, Label, OnFault, PIECES_TOGETHER, Piece, Pieces, Properties, RawForm, Rows,
+    ScanRequest, Scanner, Span, Table, by_segment, or_fail, partly_stored, pieces_from,
 };

@@ -59,6 +59,12 @@ impl Source {
             (outcome, Some(root)) => outcome.in_file(root)?,
             (outcome, None) => outcome?,
         };
+        if let Some(name) = partitions.names.iter().find(|name| properties.partly_stored.contains(name)) {
+            let root = roots.first().map_or(String::new(), |root| format!("{}: ", root.display()));
+            return Err(Error::data(format_args!(
+                "{root}only some partitions store the column `{name}`; read them apart, or use --no-partitions"
+            )));
+        }
         let mut columns = schema.unwrap_or_else(|| properties.columns.clone());
         let own = columns.len();
         for name in partitions.names.iter().filter(|_| properties.rows != Rows::None) {

@@ -99,6 +99,9 @@ impl Partitions {
 
     /// The same columns, with no more than `folders` need.
     pub(crate) fn narrowed<'a>(&self, folders: impl Iterator<Item = &'a Path>) -> Self {
+        if self.is_empty() {
+            return Self::default();
+        }
         let roots = folders.filter_map(|folder| self.root_of(folder)).map(Path::to_owned).collect();
         Self { names: self.names.clone(), roots }
     }

@@ -4,6 +4,7 @@
 //! [`Piece`]s of about half a megabyte, which is the only step that runs on one thread. Any thread can then turn a
 //! piece into rows, and a piece can be had again from its [`Span`] alone: spans are a mount's seek points.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -63,6 +64,8 @@ pub(crate) trait Table: Send + Sync {
 pub(crate) struct Properties {
     /// Empty if the columns have no names.
     pub(crate) columns: Vec<Column>,
+    /// The names of those that only some of its files store.
+    pub(crate) partly_stored: Vec<String>,
     pub(crate) rows: Rows,
     /// Whether `$N` is a row's field number N, even past the last column.
     pub(crate) has_positions: bool,
@@ -77,6 +80,19 @@ pub(crate) struct Properties {
     pub(crate) attributes: Vec<(&'static str, String)>,
     /// A hash of whatever rows depend on, other than options and the files that they are read from.
     pub(crate) context: u64,
+}
+
+/// The names of those `columns` that one of `schemas` lacks.
+pub(crate) fn partly_stored<'a>(
+    columns: &[Column],
+    schemas: impl ExactSizeIterator<Item = &'a Vec<Column>>,
+) -> Vec<String> {
+    let (all, mut counts) = (schemas.len(), HashMap::<&str, usize>::new());
+    for column in schemas.flatten() {
+        *counts.entry(&column.name).or_default() += 1;
+    }
+    let names = columns.iter().map(|column| &column.name);
+    names.filter(|name| counts.get(name.as_str()).copied().unwrap_or(0) < all).cloned().collect()
 }
 
 /// What a row's id is.
@@ -233,6 +249,9 @@ pub(crate) trait Piece: Send {
         Err(Error::new(ErrorKind::Internal, "this source has no raw form"))
     }
 }
+
+/// A scanner may load up to this many of the spans that it is given at once. Stopping between them wastes that work.
+pub(crate) const PIECES_TOGETHER: usize = 8;
 
 pub(crate) type Pieces = Box<dyn Iterator<Item = Result<Box<dyn Piece>>> + Send>;
 

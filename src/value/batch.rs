@@ -50,7 +50,7 @@ pub(crate) struct Run {
     /// Whether the datums must end exactly at `end`. Otherwise columns that nobody asked for follow them.
     pub(crate) exact: bool,
     pub(crate) ends_row: bool,
-    /// Whether these are the last columns, however many values come before them.
+    /// Whether these are constants, which have names of their own and take no position among the fields.
     pub(crate) is_appended: bool,
 }
 

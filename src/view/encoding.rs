@@ -8,17 +8,27 @@ use crate::engine::{Buffer, Engine, Step};
 use crate::error::{Context, Error, Result};
 use crate::output::SplitEncoder;
 use crate::plan::{Segment, Split};
-use crate::scan::{Added, AddedValues, Prepend};
+use crate::scan::{Added, AddedValues, Constants, Prepend};
 use crate::source::{Part, Piece, Pieces, Span};
 use crate::value::{Batch, Sink, Value};
 
 /// A piece, with the encoder of its split.
 type Job = (Arc<dyn SplitEncoder>, Box<dyn Piece>);
 
+type Jobs<'a> = Box<dyn Iterator<Item = Result<Job>> + Send + 'a>;
+
+/// What every encoding of one split needs.
+#[derive(Clone)]
+pub(crate) struct PreparedSplit {
+    split: Split,
+    constants: Arc<[Constants]>,
+    encoder: Arc<dyn SplitEncoder>,
+}
+
 /// Pieces that are being encoded, on every core and in order. It can stop after any of them, and go on later.
 pub(crate) struct Encoding<'a> {
     engine: Arc<Engine>,
-    jobs: Box<dyn Iterator<Item = Result<Job>> + Send + 'a>,
+    jobs: Jobs<'a>,
     /// How many have been taken.
     taken: usize,
 }
@@ -35,18 +45,19 @@ impl Encoding<'_> {
         self.taken
     }
 
-    /// Does one piece, and then more until `should_stop`. `prepare` runs on the thread that encoded a piece, and
+    /// Does one piece, and then more until `should_stop`, which is told how many.
+    /// `prepare` runs on the thread that encoded a piece, and
     /// `deliver` gets what that returns.
     pub(crate) fn run<T: Send>(
         &mut self,
-        should_stop: impl Fn() -> bool + Sync,
+        should_stop: impl Fn(usize) -> bool + Sync,
         prepare: impl Fn(Encoded) -> T + Sync,
         deliver: impl FnMut(T) -> Result<()> + Send,
     ) -> Result<Step> {
         let (Self { engine, jobs, taken }, mut step) = (self, Step::Done);
         let first = *taken;
         let next_job = || {
-            if *taken > first && should_stop() {
+            if *taken > first && should_stop(*taken - first) {
                 step = Step::Again;
                 return None;
             }
@@ -113,19 +124,21 @@ impl View {
         self.encoder.parts(split)
     }
 
-    fn jobs(
-        &self,
-        number: usize,
-        split: &Split,
-        spans: Option<Vec<Span>>,
-    ) -> impl Iterator<Item = Result<Job>> + Send + use<> {
-        let encoder = self.added_values(number, split).and_then(|added| Arc::clone(&self.encoder).start(split, &added));
-        self.rows.pieces(split, spans).map(move |piece| Ok((encoder.clone()?, piece?)))
+    /// It takes time for each segment of the split.
+    pub(crate) fn prepare(&self, number: usize) -> Result<PreparedSplit> {
+        let split = self.split(number);
+        let encoder = Arc::clone(&self.encoder).start(&split, &self.added_values(number, &split)?)?;
+        Ok(PreparedSplit { constants: self.rows.constants(&split), split, encoder })
     }
 
-    /// Of all of split `number`, or of some `spans` of it that follow one another.
-    pub(crate) fn encoding(&self, number: usize, split: &Split, spans: Option<Vec<Span>>) -> Encoding<'static> {
-        Encoding { engine: Arc::clone(self.engine()), jobs: Box::new(self.jobs(number, split, spans)), taken: 0 }
+    fn jobs(&self, prepared: &PreparedSplit, spans: Option<Vec<Span>>) -> Jobs<'static> {
+        let PreparedSplit { split, constants, encoder } = prepared.clone();
+        Box::new(self.rows.pieces(&split, constants, spans).map(move |piece| Ok((Arc::clone(&encoder), piece?))))
+    }
+
+    /// Of all of a split, or of some `spans` of it that follow one another.
+    pub(crate) fn encoding(&self, prepared: &PreparedSplit, spans: Option<Vec<Span>>) -> Encoding<'static> {
+        Encoding { engine: Arc::clone(self.engine()), jobs: self.jobs(prepared, spans), taken: 0 }
     }
 
     /// Writes splits end to end, using every core. They are the bytes of the mounted files, except that a header is
@@ -145,15 +158,18 @@ impl View {
         mut out: impl Write + Send,
     ) -> Result<()> {
         // One stream of pieces, so that the cores stay busy across small splits.
-        let jobs = splits.into_iter().flat_map(|number| self.jobs(number, &self.split(number), None));
+        let jobs = splits.into_iter().flat_map(|number| match self.prepare(number) {
+            Ok(prepared) => self.jobs(&prepared, None),
+            Err(error) => Box::new(std::iter::once(Err(error))),
+        });
         let mut encoding = Encoding { engine: Arc::clone(self.engine()), jobs: Box::new(jobs), taken: 0 };
-        encoding.run(|| false, |piece| piece.bytes, |bytes| out.write_all(&bytes).within(|| "the output")).map(drop)
+        encoding.run(|_| false, |piece| piece.bytes, |bytes| out.write_all(&bytes).within(|| "the output")).map(drop)
     }
 
     /// The pieces of a split, whose rows have all of [`columns`](Self::columns).
     pub(crate) fn pieces(&self, number: usize) -> Pieces {
         let split = self.split(number);
-        let pieces = self.rows.pieces(&split, None);
+        let pieces = self.rows.pieces(&split, self.rows.constants(&split), None);
         if !self.added.any() {
             return pieces;
         }

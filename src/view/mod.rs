@@ -18,7 +18,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub(crate) use self::build::Purpose;
-pub(crate) use self::encoding::{Encoded, Encoding};
+pub(crate) use self::encoding::{Encoded, Encoding, PreparedSplit};
 pub use self::options::Options;
 use self::rows::RowPipeline;
 use crate::engine::{Budget, Engine, PlanMemory};
@@ -115,7 +115,8 @@ impl View {
     }
 
     /// The columns of its rows: first any that options add, then the table's own, then any partitions. Text without a
-    /// header or schema has none of its own, and a row of text may have more fields than that before its partitions.
+    /// header or schema has none of its own, and its fields then come before the partitions. Other text may
+    /// have more fields after all the columns.
     pub fn columns(&self) -> impl Iterator<Item = &Column> {
         self.added_columns.iter().chain(&self.rows.columns).chain(&self.rows.appended)
     }

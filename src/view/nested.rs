@@ -54,8 +54,14 @@ fn overlaid(outer: &RowOptions, inner: RowOptions) -> RowOptions {
 }
 
 impl View {
-    /// Fails if `inner` would show, or let someone probe, what this view's `--columns` leaves out.
+    /// Fails if `inner` would show, or let someone probe, what this view's `--columns` or `--rows` leaves out.
     fn check_hides(&self, inner: &Options) -> Result<()> {
+        let hides_something = self.entries.is_some() || self.plan.request.rows.is_some();
+        if hides_something && inner.rows.header && self.source.table.headed().is_some() {
+            return Err(Error::usage(
+                "--header would show all of the first row as names; mount with --input-header or --no-input-header",
+            ));
+        }
         let (Some(shown), source) = (&self.entries, &self.source) else { return Ok(()) };
         let is_shown = |entry: &Entry| shown.iter().any(|outer| outer.covers(entry));
         let wanted = inner.rows.columns.as_deref().map(|list| source.entries(list)).transpose()?;
@@ -74,11 +80,6 @@ impl View {
         let is_revealed = |entry: &&Entry| revealed.contains(&source.stored_position(entry.path[0]));
         if !Entry::all(source.own_columns()).iter().filter(is_revealed).all(is_shown) {
             return Err(Error::usage("--keys and --merge would reveal a sort column that the view above leaves out"));
-        }
-        if inner.rows.header && source.table.headed().is_some() {
-            return Err(Error::usage(
-                "--header would show all of the first row as names; mount with --input-header or --no-input-header",
-            ));
         }
         match &inner.plan.cut_group {
             Some(_) => Err(Error::usage("--cut-group could reveal a group that the view above leaves out")),

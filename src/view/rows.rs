@@ -17,14 +17,22 @@ struct Stages {
     /// It chooses among those values and the partitions. Without it, the partitions are appended.
     selection: Option<Selection>,
     partitions: Vec<String>,
+    /// How many columns the appended ones follow.
+    named: usize,
+}
+
+impl Stages {
+    fn are_none(&self) -> bool {
+        self.declared.is_empty() && self.selection.is_none() && self.partitions.is_empty()
+    }
 }
 
 pub(crate) struct RowPipeline {
     source: Arc<Source>,
     pub(crate) scanner: Arc<dyn Scanner>,
-    /// What a row starts with. A row of text may have more fields than these.
+    /// What a row starts with.
     pub(crate) columns: Vec<Column>,
-    /// What it ends with.
+    /// What follows those. A row of text may have more fields after both; if it has no columns, they all come first.
     pub(crate) appended: Vec<Column>,
     stages: Arc<Stages>,
 }
@@ -74,7 +82,15 @@ impl RowPipeline {
             own => request.entries = own,
         }
         let scanner = Arc::clone(&source.table).scanner(&request)?;
-        let columns = if source.declared.is_some() { source.own_columns() } else { scanner.columns() }.to_vec();
+        let mut columns = scanner.columns().to_vec();
+        if let Some(stored) = &source.declared {
+            // Raw rows keep their stored order, whatever that of `--schema`.
+            columns = source.own_columns().to_vec();
+            for (column, at) in source.own_columns().iter().zip(stored) {
+                columns[*at] = column.clone();
+            }
+        }
+        stages.named = columns.len();
         Ok(Self { source: Arc::clone(source), scanner, columns, appended, stages: Arc::new(stages) })
     }
 
@@ -116,16 +132,22 @@ impl RowPipeline {
         Ok(Self { source: Arc::clone(source), scanner, columns, appended: Vec::new(), stages })
     }
 
+    /// The values of the partitions, by segment. Empty if there are no stages.
+    pub(super) fn constants(&self, split: &Split) -> Arc<[Constants]> {
+        if self.stages.are_none() {
+            return Arc::default();
+        }
+        let values =
+            |segment| self.source.partitions.values(self.source.table.home(segment).folder, &self.stages.partitions);
+        split.segments.iter().map(|segment| Constants::of_strings(&values(segment))).collect()
+    }
+
     /// As [`Scanner::pieces`], but scanning them gives the view's rows.
-    pub(crate) fn pieces(&self, split: &Split, spans: Option<Vec<Span>>) -> Pieces {
+    pub(super) fn pieces(&self, split: &Split, constants: Arc<[Constants]>, spans: Option<Vec<Span>>) -> Pieces {
         let pieces = Arc::clone(&self.scanner).pieces(split, spans);
-        let Stages { declared, selection, partitions } = &*self.stages;
-        if declared.is_empty() && selection.is_none() && partitions.is_empty() {
+        if self.stages.are_none() {
             return pieces;
         }
-        let values = |segment| self.source.partitions.values(self.source.table.home(segment).folder, partitions);
-        let constants: Arc<[_]> =
-            split.segments.iter().map(|segment| Constants::of_strings(&values(segment))).collect();
         let stages = Arc::clone(&self.stages);
         Box::new(pieces.map(move |piece| {
             Ok(Box::new(StagedPiece { piece: piece?, stages: Arc::clone(&stages), constants: Arc::clone(&constants) })
@@ -147,7 +169,7 @@ impl Piece for StagedPiece {
     }
 
     fn scan(self: Box<Self>, next: &mut dyn Sink) -> Result<()> {
-        let (Stages { declared, selection, partitions }, constants) = (&*self.stages, &*self.constants);
+        let (Stages { declared, selection, partitions, named }, constants) = (&*self.stages, &*self.constants);
         if let Some(selection) = selection {
             return self.piece.scan(&mut Reshape { declared, selection: Some((selection, constants)), next });
         }
@@ -155,7 +177,7 @@ impl Piece for StagedPiece {
         let next: &mut dyn Sink = if partitions.is_empty() {
             next
         } else {
-            append = Append { constants, next };
+            append = Append { constants, named: *named, next };
             &mut append
         };
         if declared.is_empty() {

@@ -260,3 +260,10 @@ test_a_view_cannot_show_a_partition_that_the_mount_hides() {
     fails 'Invalid argument' ls mnt/@no-partitions
     fails 'Invalid argument' ls mnt/@schema+w:int
 }
+
+test_a_header_cannot_bring_back_rows_of_text_that_the_mount_hides() {
+    seq 0 5 >a.txt
+    mount_table --rows 2..4 a.txt mnt
+    equal "$(cat mnt/@rows+0..3/*)" 2
+    fails 'Invalid argument' ls mnt/@header
+}

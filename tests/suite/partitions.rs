@@ -57,6 +57,16 @@ fn a_stored_column_appears_once() {
 }
 
 #[test]
+fn they_keep_their_place_under_a_header_and_their_value_under_a_schema() {
+    let scratch = Scratch::new();
+    let t = table(&scratch, &[("day=mon/p", "a\t1\nb\t2\textra\n")]);
+    assert_eq!(text(&t, "--ragged --schema k:string,n:int --header"), "k\tn\tday\na\t1\tmon\nb\t2\tmon\textra\n");
+    let wanted = concat!(r#"{"k":"b","n":2,"day":"mon","$2":"extra"}"#, "\n");
+    assert_eq!(text(&t, "--ragged --schema k:string,n:int --format jsonl --rows 1.."), wanted);
+    assert!(refusal(&t, "--schema k:string,n:int,day:string").contains("`day` is a partition"));
+}
+
+#[test]
 fn schemas_of_partitions_are_matched_by_name() {
     let scratch = Scratch::new();
     let (old, new) = (pig_schema(&[("id", 10), ("name", 55)]), pig_schema(&[("name", 55), ("age", 10), ("id", 10)]));
@@ -89,6 +99,8 @@ fn zebra_tables_can_be_partitions() {
     assert_eq!(text(&t, "--format csv --header --splits 1"), "a,b,d\n1,,10\n2,y,2\n");
     assert_eq!(text(&t, "--columns d,source_table --kind zebra"), "10\t0\n2\t1\n");
     assert_eq!(text(&t, "--columns d"), "10\n2\n");
+    succeeded(run("import --schema d:string", &[scratch.write("in", "4\n"), scratch.path("t/d=4")]));
+    assert!(refusal(&t, "").contains("only some partitions store the column `d`"));
     scratch.write("t/d=3/stray.txt", "3\n");
     assert!(refusal(&t, "").contains("must all be of one kind"));
 }

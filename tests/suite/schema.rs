@@ -20,6 +20,7 @@ fn it_is_matched_to_a_header_by_name_or_else_by_position() {
     let t = scratch.write("t.csv", "a,b\r\n01,02\r\n");
     assert_eq!(text(&t, "--input-header --header --schema b:int,a:string"), "b,a\n2,01\n");
     assert_eq!(text(&t, "--input-header --header --schema x:int,y:string"), "x,y\n1,02\n");
+    assert_eq!(text(&t, "--input-header --header --schema b:int,a:int --format raw"), "a,b\n01,02\r\n");
     assert_refused(&run("cat --input-header --schema b:int,c:int", &[&t]), 2, &["t.csv", "has it elsewhere"]);
     assert_refused(&run("cat --input-header --schema a:int", &[&t]), 2, &["t.csv", "the source has 2"]);
     assert_refused(&run("cat --schema A:string,b:string", &[&t]), 2, &["t.csv", "--input-header"]);

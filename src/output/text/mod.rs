@@ -96,9 +96,10 @@ impl Renderer {
     fn line_of_names(&self, request: &OutputRequest<'_>) -> Result<Vec<u8>> {
         let (raw, mut line) = (self.raw_dialect(None)?, Buffer::default());
         let stored = match self.scanner.raw() {
-            Some(raw) if self.format == Format::Raw && !request.is_renamed => raw.header()?,
+            Some(raw) if self.format == Format::Raw => raw.header()?,
             _ => None,
         };
+        let stored = if request.is_renamed { None } else { stored };
         let own = if stored.is_some() { &[] } else { request.columns };
         for column in self.added_columns.iter().chain(own).chain(request.appended_columns) {
             self.field(&mut line, column.name.as_bytes(), &raw)?;

@@ -12,7 +12,8 @@ use crate::source::RawDialect;
 pub(super) struct Prefix {
     before_key: Option<Snippet>,
     before_id: Option<Snippet>,
-    rest: Snippet,
+    /// It has the tags, whose paths are seldom short.
+    rest: Snippet<96>,
     ids: RowIds,
 }
 

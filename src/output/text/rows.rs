@@ -65,7 +65,7 @@ impl<'a> Rendering<'a> {
                     self.out.push(b'{');
                 }
             }
-            let mut keys = own_keys;
+            let (mut keys, own_column) = (own_keys, column);
             if json && run.is_appended {
                 (keys, column) = (appended_keys, 0);
             }
@@ -84,6 +84,9 @@ impl<'a> Rendering<'a> {
                 column += 1;
             }
             run.check_end(at)?;
+            if json && run.is_appended {
+                column = own_column;
+            }
             if run.ends_row {
                 self.out.truncate(self.out.len() - 1);
                 self.out.extend(if json { b"}\n" } else { b"\n" });

@@ -3,19 +3,14 @@
 use crate::engine::Buffer;
 use crate::value::{Column, Type};
 
-/// Bytes that are written often. Short ones take one fixed-size copy.
-pub(super) struct Snippet {
-    head: [u8; 32],
+/// Bytes that are written often. Up to `N` of them take one fixed-size copy.
+pub(super) struct Snippet<const N: usize = 32> {
+    head: [u8; N],
     bytes: Vec<u8>,
     len: usize,
 }
 
 impl Snippet {
-    pub(super) fn new(bytes: &[u8]) -> Self {
-        let head = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
-        Self { head, bytes: bytes.to_vec(), len: bytes.len() }
-    }
-
     /// `"name":`
     fn json_key(name: &str) -> Self {
         Self::new(format!("{}:", serde_json::Value::from(name)).as_bytes())
@@ -24,10 +19,17 @@ impl Snippet {
     pub(super) fn json_keys(columns: &[Column]) -> Vec<Self> {
         columns.iter().map(|column| Self::json_key(&column.name)).collect()
     }
+}
+
+impl<const N: usize> Snippet<N> {
+    pub(super) fn new(bytes: &[u8]) -> Self {
+        let head = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
+        Self { head, bytes: bytes.to_vec(), len: bytes.len() }
+    }
 
     /// The bytes and their length, if they fit one fixed-size copy.
     #[inline(always)]
-    pub(super) fn short(&self) -> Option<(&[u8; 32], usize)> {
+    pub(super) fn short(&self) -> Option<(&[u8; N], usize)> {
         (self.len <= self.head.len()).then_some((&self.head, self.len))
     }
 

@@ -27,7 +27,7 @@ use crate::engine::Engine;
 use crate::error::{Error, Result};
 use crate::format::tfile::TFile;
 use crate::plan::{Location, Plan, PlanRequest, Segment, Split};
-use crate::source::{Counted, Facts, Fault, Home, Properties, Rows, ScanRequest, Scanner, Table};
+use crate::source::{Counted, Facts, Fault, Home, Properties, Rows, ScanRequest, Scanner, Table, partly_stored};
 use crate::value::Column;
 
 /// One or more tables, as a source. A segment's `file` counts the parts of all of them.
@@ -140,6 +140,7 @@ impl Table for Union {
         }
         Properties {
             columns: self.columns.clone(),
+            partly_stored: partly_stored(&self.columns, self.tables.iter().map(|table| &table.columns)),
             rows: Rows::Numbered { total: self.rows() },
             has_table_numbers: true,
             first_sort_columns: self.sort_columns(1),

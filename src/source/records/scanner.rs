@@ -14,13 +14,13 @@ use crate::format::tfile::{Page, TFile};
 use crate::io::file::SourceFile;
 use crate::plan::{Segment, Split};
 use crate::scan::{Entry, EntryKind, Expr, Selection, Tuples};
-use crate::source::{Cost, Piece, Pieces, ScanRequest, Scanner, Span, by_segment, or_fail, pieces_from};
+use crate::source::{
+    Cost, PIECES_TOGETHER, Piece, Pieces, ScanRequest, Scanner, Span, by_segment, or_fail, pieces_from,
+};
 use crate::value::{Batch, Column, Origin, Sink};
 
 /// A piece's text should stay in the second-level cache until it is written.
 const PIECE_BYTES: u64 = 512 << 10;
-/// Enough that resuming from a snapshot is a small part of the work.
-const PARTIAL_PIECES: usize = 8;
 /// Only a merge has smaller pages: nothing else is worth keeping blocks on disk for.
 const SMALLEST_PAGE: usize = 256 << 10;
 
@@ -211,7 +211,7 @@ impl UnionScanner {
         // A segment that is wanted whole is small, and the rest of its blocks is likely to be wanted next.
         let is_whole = self.union.records(&split.segments[spans[0].segment]).is_ok_and(|all| all == (start..horizon));
         if !is_whole && (spans.len() == 1 || self.is_oversized(&split, &spans[0])) {
-            let groups: Vec<_> = spans.chunks(PARTIAL_PIECES).map(<[Span]>::to_vec).collect();
+            let groups: Vec<_> = spans.chunks(PIECES_TOGETHER).map(<[Span]>::to_vec).collect();
             return Box::new(groups.into_iter().flat_map(move |spans| or_fail(self.partial_pieces(&split, spans))));
         }
         let mut spans = spans.into_iter();

@@ -48,8 +48,8 @@ pub(super) fn descriptor(text: &Text, split: &Split) -> Result<(serde_json::Valu
     for segment in split.segments.iter() {
         let file = &text.files[segment.file];
         schema_files.extend(file.settings.schema_file.clone());
-        if !text.layouts.is_empty() {
-            fields.push(file.settings.layout.map_or(&text.columns, |layout| &text.layouts[layout]).clone());
+        if !text.variants.is_empty() {
+            fields.push(file.settings.variant.map_or(&text.columns, |variant| &text.variants[variant]).clone());
         }
         segments.push(Segment { file: files.len(), exact: file.scanned_bounds(segment)?, ..segment.clone() });
         files.extend(described(file));
@@ -116,7 +116,7 @@ pub(super) fn restore(
         descriptor.schema_files.iter().map(|(path, stamp)| SourceFile::stat_as_planned(engine, path.to_path(), *stamp));
     let mut text = Text {
         engine: Arc::clone(engine),
-        layouts: Vec::new(),
+        variants: Vec::new(),
         files,
         settings: settings_of(&inputs)?,
         columns: if has_schema { descriptor.columns } else { named.collect() },
@@ -124,6 +124,10 @@ pub(super) fn restore(
         schema_files: schema_files.collect::<Result<_>>()?,
         suffix: format_suffix(&descriptor.suffix),
     };
+    if !descriptor.fields.is_empty() {
+        // Even where these files store just the columns, others do not.
+        text.variants.push(text.columns.clone());
+    }
     for (at, fields) in descriptor.fields.into_iter().enumerate().take(text.files.len()) {
         let settings = text.settings_under(fields, None);
         text.files[at] = TextFile::new(text.files[at].number, text.files[at].input.clone(), &settings);

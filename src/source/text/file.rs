@@ -37,18 +37,18 @@ pub(super) struct Settings {
     pub(super) schema_width: usize,
     /// The partition's own `.pig_schema`.
     pub(super) schema_file: Option<Arc<SourceFile>>,
-    /// Which of the table's [layouts](super::Text::layouts) that gives, if its columns are not just the table's.
-    pub(super) layout: Option<usize>,
+    /// Which of the table's [variants](super::Text::variants) that gives, if its columns are not just the table's.
+    pub(super) variant: Option<usize>,
 }
 
 impl Settings {
     pub(super) fn new(options: TextOptions, dialect: Dialect, schema_width: usize) -> Arc<Self> {
-        Arc::new(Self { options, dialect, schema_width, schema_file: None, layout: None })
+        Arc::new(Self { options, dialect, schema_width, schema_file: None, variant: None })
     }
 
     /// Pig lets a row be longer than its schema. `--schema` does not, nor can such a row be matched by name.
     pub(super) fn strict_width(&self) -> Option<usize> {
-        (self.schema_width > 0 && (self.layout.is_some() || !self.options.declared_names.is_empty()))
+        (self.schema_width > 0 && (self.variant.is_some() || !self.options.declared_names.is_empty()))
             .then_some(self.schema_width)
     }
 }
@@ -85,7 +85,7 @@ enum Keeping {
 
 /// What a segment is read for.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Purpose {
+pub(super) struct Usage {
     /// Its bytes are passed on as they are, with no look at its rows.
     pub(super) verbatim: bool,
     /// Its chunks will be asked for again.
@@ -261,12 +261,12 @@ impl TextFile {
     }
 
     /// The records of a segment.
-    pub(super) fn chunks(self: &Arc<Self>, segment: &Segment, purpose: Purpose) -> Result<Chunks> {
-        let Some(mut reader) = SegmentReader::open(self, segment, purpose)? else {
+    pub(super) fn chunks(self: &Arc<Self>, segment: &Segment, usage: Usage) -> Result<Chunks> {
+        let Some(mut reader) = SegmentReader::open(self, segment, usage)? else {
             return Ok(Box::new(std::iter::empty()));
         };
         let mut held = VecDeque::new();
-        if reader.file_header.decoding.stream.is_some() && !purpose.revisited && self.input.file().is_some() {
+        if reader.file_header.decoding.stream.is_some() && !usage.revisited && self.input.file().is_some() {
             let mut room = HELD;
             while room > 0 {
                 let Some(records) = reader.next()? else { return Ok(Box::new(held.into_iter().map(Ok))) };
@@ -278,12 +278,12 @@ impl TextFile {
     }
 
     /// The same as [`chunks`](Self::chunks), with at most `count` records in each.
-    pub(super) fn short_chunks(self: &Arc<Self>, segment: &Segment, purpose: Purpose, count: usize) -> Result<Chunks> {
-        if purpose.verbatim {
-            return self.chunks(segment, purpose);
+    pub(super) fn short_chunks(self: &Arc<Self>, segment: &Segment, usage: Usage, count: usize) -> Result<Chunks> {
+        if usage.verbatim {
+            return self.chunks(segment, usage);
         }
         let (file_header, first_rows) = (self.file_header()?, self.first_rows()?);
-        let (mut chunks, mut rest) = (self.chunks(segment, purpose)?, None);
+        let (mut chunks, mut rest) = (self.chunks(segment, usage)?, None);
         let mut next = move || {
             if rest.is_none() {
                 rest = chunks.next().transpose()?;
@@ -321,10 +321,10 @@ struct SegmentReader {
 
 impl SegmentReader {
     /// `None` if the segment has no records.
-    fn open(file: &Arc<TextFile>, segment: &Segment, purpose: Purpose) -> Result<Option<Self>> {
+    fn open(file: &Arc<TextFile>, segment: &Segment, usage: Usage) -> Result<Option<Self>> {
         let (file_header, input) = (file.file_header()?, &file.input);
         let Some(bounds) = file.bounds(&file_header, segment)? else { return Ok(None) };
-        let first_rows = if purpose.verbatim { None } else { Some(file.first_rows()?) };
+        let first_rows = if usage.verbatim { None } else { Some(file.first_rows()?) };
         let mut lines_before = None;
         if input.file().is_none() {
             let mut top = file_header.decoding.window(input, Position::START, bounds.start, bounds.start, false)?;
@@ -332,13 +332,13 @@ impl SegmentReader {
             input.stop_recording();
         }
         // The end of the file is no cut, so bytes that run to it need no look at their quotes.
-        let finds_records = !(purpose.verbatim && bounds.stop == Position::END && file_header.syntax.quote.is_some());
+        let finds_records = !(usage.verbatim && bounds.stop == Position::END && file_header.syntax.quote.is_some());
         let syntax = if finds_records { file_header.syntax.clone() } else { file_header.syntax.lines() };
-        let revisited = purpose.revisited || segment.exact.is_some();
+        let revisited = usage.revisited || segment.exact.is_some();
         let window =
             file_header.decoding.window(input, bounds.start, bounds.limit, bounds.limit.min(bounds.stop), revisited);
         let cutter = Cutter::new(window.in_file(input.path())?, syntax, bounds.stop);
-        let unchecked_end = (purpose.verbatim && segment.exact.is_none()).then_some(bounds.stop);
+        let unchecked_end = (usage.verbatim && segment.exact.is_none()).then_some(bounds.stop);
         Ok(Some(Self {
             file: Arc::clone(file),
             file_header,

@@ -7,6 +7,7 @@ use super::{FileStart, Input, Text};
 use crate::error::{Context, Error, Result, ensure};
 use crate::io::walk;
 use crate::source::{Listing, ReadOptions};
+use crate::value::coerce::is_unnamed;
 
 /// A `suffix` stands in for those of the files' names.
 pub(crate) fn open_listing(listing: &Listing, options: &ReadOptions, suffix: Option<&'static str>) -> Result<Text> {
@@ -25,7 +26,21 @@ pub(crate) fn open_listing(listing: &Listing, options: &ReadOptions, suffix: Opt
             refuse_hidden_data(root, hidden)?;
         }
     }
+    if !options.text.declared_names.is_empty() && text.columns.iter().all(|column| is_unnamed(&column.name)) {
+        refuse_declared_partition(listing, options, &text)?;
+    }
     Ok(text)
+}
+
+/// Short rows are padded, so a partition that is named in `--schema` would pass for a stored column of nulls.
+fn refuse_declared_partition(listing: &Listing, options: &ReadOptions, text: &Text) -> Result<()> {
+    let (declared, partitions) = (&options.text.declared_names, listing.partitions(options)?.names);
+    let Some(name) = declared.iter().find(|name| partitions.contains(name)) else { return Ok(()) };
+    if (1..declared.len()).contains(&text.positional_columns()?.len()) {
+        let cause = format!("--schema has more columns than the first row, and `{name}` is a partition; leave it out");
+        return Err(Error::usage(cause)).in_file(&listing.roots[0]);
+    }
+    Ok(())
 }
 
 /// A manifest is passed over where that is sure to lose no rows, and is otherwise refused.

@@ -4,7 +4,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::Text;
-use super::file::{Purpose, TextFile};
+use super::file::{TextFile, Usage};
 use super::signature::Compression;
 use crate::codec::Position;
 use crate::error::Result;
@@ -31,7 +31,7 @@ fn visit_rows(
     let (first_rows, mut end) = (file.first_rows()?, file.file_header()?.start);
     file.refuse(first_rows.cut_doubt.as_ref())?;
     let whole = Segment::of_bytes(0, 0, 0..file.input.len());
-    for chunk in file.chunks(&whole, Purpose { revisited: true, verbatim: false })? {
+    for chunk in file.chunks(&whole, Usage { revisited: true, verbatim: false })? {
         let (chunk, mut flow) = (chunk?, ControlFlow::Continue(()));
         let outcome = file.for_each_row(&chunk, &first_rows.end_checks, |record| {
             if flow.is_continue() {

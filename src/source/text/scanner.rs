@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::Text;
 use super::evidence::Checker;
-use super::file::{Chunks, Purpose, RecordChunk, TextFile};
+use super::file::{Chunks, RecordChunk, TextFile, Usage};
 use super::file_header::FileHeader;
 use super::records::{Form, Records};
 use super::signature::Compression;
@@ -35,9 +35,9 @@ pub(super) struct TextScanner {
     columns: Vec<Column>,
     /// For the files that store just the table's columns.
     fields: Fields,
-    /// By [layout](Text::layouts).
+    /// By [variant](Text::variants).
     other_fields: Vec<Fields>,
-    purpose: Purpose,
+    usage: Usage,
     /// The most rows in a piece.
     piece_rows: usize,
 }
@@ -154,18 +154,18 @@ impl TextScanner {
             (fields.types, fields.selection) = (types, Some(selection));
         }
         let entries = request.entries.clone().unwrap_or_else(|| Entry::all(&columns));
-        let by_name = |layout: &Vec<Column>| {
-            let positions: HashMap<_, _> = layout.iter().enumerate().map(|(at, field)| (&field.name, at)).collect();
+        let by_name = |variant: &Vec<Column>| {
+            let positions: HashMap<_, _> = variant.iter().enumerate().map(|(at, field)| (&field.name, at)).collect();
             let position = |column: usize| positions.get(&text.columns.get(column)?.name).copied();
             let (types, selection) = Fields::selecting(&entries, types, position);
-            Fields { raw: request.raw, types, selection: (!request.raw).then_some(selection), widest: layout.len() }
+            Fields { raw: request.raw, types, selection: (!request.raw).then_some(selection), widest: variant.len() }
         };
-        let other_fields = text.layouts.iter().map(by_name).collect();
+        let other_fields = text.variants.iter().map(by_name).collect();
         let columns: Vec<_> = entries.into_iter().map(|entry| entry.column).collect();
         let piece_rows =
             PIECE_OVERHEAD.checked_div(request.row_overhead(&columns)).map_or(usize::MAX, |rows| rows.max(1));
-        let purpose = Purpose { verbatim: request.is_verbatim(), revisited: request.revisited };
-        Ok(Self { text, columns, fields, other_fields, purpose, piece_rows })
+        let usage = Usage { verbatim: request.is_verbatim(), revisited: request.revisited };
+        Ok(Self { text, columns, fields, other_fields, usage, piece_rows })
     }
 
     fn file(&self, segment: &Segment) -> &Arc<TextFile> {
@@ -310,11 +310,11 @@ impl Scanner for TextScanner {
         }
         Box::new((0..split.segments.len()).flat_map(move |number| {
             let segment = &split.segments[number];
-            let file = self.text.checked_file(segment, !self.purpose.verbatim);
+            let file = self.text.checked_file(segment, !self.usage.verbatim);
             self.as_pieces(
                 &split,
                 number,
-                file.and_then(|file| file.short_chunks(segment, self.purpose, self.piece_rows)),
+                file.and_then(|file| file.short_chunks(segment, self.usage, self.piece_rows)),
             )
         }))
     }
@@ -331,7 +331,7 @@ impl Piece for TextPiece {
 
     fn scan(self: Box<Self>, sink: &mut dyn Sink) -> Result<()> {
         let Self { scanner, file, segment, records: piece } = *self;
-        let fields = file.settings.layout.map_or(&scanner.fields, |layout| &scanner.other_fields[layout]);
+        let fields = file.settings.variant.map_or(&scanner.fields, |variant| &scanner.other_fields[variant]);
         let chunk = &piece.chunk;
         let (file_header, first_rows) = (file.file_header()?, file.first_rows()?);
         let origin = |index| Origin { segment, at: chunk.position(index) };
@@ -402,7 +402,7 @@ impl RawBytes for TextScanner {
     }
 
     fn header(&self) -> Result<Option<Vec<u8>>> {
-        if !self.text.layouts.is_empty() {
+        if !self.text.variants.is_empty() {
             return Err(Error::usage(
                 "its partitions store different columns, so no one --header fits; use --format tsv or csv",
             ));

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use serde_json::json;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::file::{Purpose, RecordChunk, Settings, TextFile};
+use super::file::{RecordChunk, Settings, TextFile, Usage};
 use super::scanner::TextScanner;
 use super::signature::Compression;
 use super::{Text, descriptor, plan};
 use crate::codec::zstd_has_checksums;
 use crate::error::{Context, Result};
 use crate::plan::{Location, Plan, PlanRequest, Segment, Split};
-use crate::source::{Counted, Facts, Fault, Home, Properties, RawForm, Rows, ScanRequest, Scanner, Table};
+use crate::source::{
+    Counted, Facts, Fault, Home, Properties, RawForm, Rows, ScanRequest, Scanner, Table, partly_stored,
+};
 use crate::value::{Discard, schema_text};
 
 /// Whether damage to the file's first `frames` frames would be noticed. `None` if it is not compressed.
@@ -36,7 +38,7 @@ impl Text {
             })?;
             Ok(rows)
         };
-        self.engine.ordered(file.chunks(segment, Purpose::default())?, count, |rows| {
+        self.engine.ordered(file.chunks(segment, Usage::default())?, count, |rows| {
             total += rows;
             Ok(())
         })?;
@@ -53,6 +55,7 @@ impl Table for Text {
             options.record_delimiter.is_some() || dialect.quote.is_some() || dialect.escape.is_some();
         Properties {
             columns: self.columns.clone(),
+            partly_stored: partly_stored(&self.columns, self.variants.iter()),
             rows: Rows::Placed,
             has_positions: true,
             raw: Some(RawForm { suffix: self.suffix, rows_may_hold_line_ends }),

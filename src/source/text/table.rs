@@ -33,7 +33,7 @@ pub(crate) struct Text {
     pub(super) settings: Arc<Settings>,
     pub(super) columns: Vec<Column>,
     /// The fields of those partitions that do not store just the table's columns.
-    pub(super) layouts: Vec<Vec<Column>>,
+    pub(super) variants: Vec<Vec<Column>>,
     pub(super) header: Option<Header>,
     /// Pig's files, and the file that the header came from.
     pub(super) schema_files: Vec<Arc<SourceFile>>,
@@ -66,7 +66,7 @@ impl Text {
             files: Vec::with_capacity(inputs.len()),
             settings: Settings::new(options, dialect, columns.len()),
             columns,
-            layouts: Vec::new(),
+            variants: Vec::new(),
             header: None,
             schema_files: pig.files,
             suffix,
@@ -77,13 +77,13 @@ impl Text {
         let outer = pig.outer.map_or(Arc::clone(&this.settings), |outer| this.settings_under(outer.columns, None));
         for ((number, input), followed) in inputs.into_iter().zip(pig.followed) {
             ensure!(
-                followed.is_some() || has_outer_schema || this.layouts.is_empty() || input.len() == 0,
+                followed.is_some() || has_outer_schema || this.variants.is_empty() || input.len() == 0,
                 "{}: it has no .pig_schema, and those of the other partitions differ",
                 input.path().display()
             );
             this.files.push(TextFile::new(number, input, followed.map_or(&outer, |at| &inner[at])));
         }
-        if this.settings.options.ragged && !this.layouts.is_empty() {
+        if this.settings.options.ragged && !this.variants.is_empty() {
             return Err(Error::usage("--ragged cannot be used where the schemas of partitions differ"));
         }
         this.with_header_read()
@@ -95,12 +95,14 @@ impl Text {
         fields: Vec<Column>,
         schema_file: Option<Arc<SourceFile>>,
     ) -> Arc<Settings> {
-        let (schema_width, mut layout) = (fields.len(), self.layouts.iter().position(|known| *known == fields));
-        if layout.is_none() && fields != self.columns {
-            layout = Some(self.layouts.len());
-            self.layouts.push(fields);
+        let (schema_width, mut variant) = (fields.len(), self.variants.iter().position(|known| *known == fields));
+        if fields == self.columns {
+            variant = None;
+        } else if variant.is_none() {
+            variant = Some(self.variants.len());
+            self.variants.push(fields);
         }
-        Arc::new(Settings { schema_width, schema_file, layout, ..Settings::clone(&self.settings) })
+        Arc::new(Settings { schema_width, schema_file, variant, ..Settings::clone(&self.settings) })
     }
 
     /// Takes the header from the first file that has one, if it is wanted and not yet known.
@@ -145,7 +147,7 @@ impl Text {
             files: self.files.iter().map(|file| TextFile::new(file.number, file.input.clone(), &settings)).collect(),
             settings,
             columns: Vec::new(),
-            layouts: Vec::new(),
+            variants: Vec::new(),
             header: None,
             schema_files: self.schema_files.clone(),
             suffix: self.suffix,
@@ -194,7 +196,7 @@ impl Text {
     fn check_width(&self, file: &TextFile) -> Result<()> {
         let Settings { options, dialect, .. } = &*self.settings;
         let Some(line) = file.first_rows()?.one_field else { return Ok(()) };
-        let count = file.settings.layout.map_or(&self.columns, |layout| &self.layouts[layout]).len();
+        let count = file.settings.variant.map_or(&self.columns, |variant| &self.variants[variant]).len();
         let (path, delimiter) = (file.input.path().display(), quoted(&dialect.delimiter));
         ensure!(
             count <= 1 || options.delimiter.is_some(),
