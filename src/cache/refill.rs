@@ -29,7 +29,8 @@ impl Refill {
     pub(super) fn start(open: &Arc<OpenSplit>, reader: &Arc<()>, pieces: Range<usize>) {
         let demand = open.view.cache.texts.watch(pieces.clone().map(|piece| open.piece_id(piece)));
         // Two readers of one stream would each decode it from the last snapshot, where one carries straight on.
-        let needs = Needs { is_exclusive: open.is_sequential, paused_memory: 0, ..open.needs };
+        let position = (open.number as u64) << 32 | pieces.start as u64;
+        let needs = Needs { is_exclusive: open.is_sequential, position, paused_memory: 0, ..open.needs };
         let reader = Arc::downgrade(reader);
         let refill = Self { open: Arc::clone(open), reader, pieces, demand, failure: None };
         open.view.view.engine().workers.submit(needs, refill);

@@ -1,8 +1,8 @@
 //! Long-lived text, stored in fixed frames cut from huge pages.
 //!
-//! Pieces of text have any length, and a heap of them would fragment. Frames do not, and the buffer that a piece was
-//! rendered into stays in the processor's cache for the next. `docs/performance.md` has what that is worth. Frames are
-//! never given back to the system, but their number is bounded by whoever keeps the text.
+//! Pieces of text have any length. A heap of them would fragment, and the buffers that they were rendered into are often
+//! mostly empty. Frames take just what the budget counts; `docs/performance.md` has what that is worth. They are never
+//! given back to the system, but their number is bounded by whoever keeps the text.
 
 use std::io::IoSlice;
 use std::ops::Range;

@@ -31,6 +31,7 @@ const RECHECK: Duration = Duration::from_millis(50);
 const SPARE_THREADS: usize = 12;
 /// Spare threads that only reads may take.
 const RESERVED_THREADS: usize = 2;
+const SWEPT_FILES: usize = 64;
 
 /// The most urgent comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +58,9 @@ pub(crate) struct Needs {
     pub(crate) paused_memory: usize,
     /// No other task that is exclusive on the same file may run beside it.
     pub(crate) is_exclusive: bool,
+    /// Where in that file it starts, in any unit. Exclusive tasks run in sweeps from low to high, since a stream can only
+    /// be decoded forwards.
+    pub(crate) position: u64,
     /// It only speeds up a task that is running, so it gives way to any that is not.
     pub(crate) is_helper: bool,
     pub(crate) not_before: Option<Instant>,
@@ -169,10 +173,31 @@ struct State {
     watchers: usize,
     /// The seconds that lookups may run before reads that are waiting. Reads earn them, and lookups spend them.
     lookup_credit: f64,
+    /// The latest exclusive task of each of the last few files.
+    sweeps: VecDeque<Needs>,
     is_closed: bool,
 }
 
 impl State {
+    /// The place in the queue of the task that should go in place of the one at `first`, which may be that one.
+    fn next_in_sweep(&self, first: usize, priority: Priority) -> usize {
+        let Needs { source, is_exclusive: true, .. } = self.queue[first].needs else { return first };
+        let reached = self.sweeps.iter().find(|last| last.source == source).map_or(0, |last| last.position);
+        let is_rival = |queued: &Queued| {
+            queued.needs.is_exclusive && queued.needs.source == source && queued.task.priority() == priority
+        };
+        let rivals = self.queue.iter().enumerate().filter(|(_, queued)| is_rival(queued));
+        rivals
+            .min_by_key(|(_, queued)| (queued.needs.position <= reached, queued.needs.position))
+            .map_or(first, |(at, _)| at)
+    }
+
+    fn note_sweep(&mut self, needs: Needs) {
+        self.sweeps.retain(|last| last.source != needs.source);
+        self.sweeps.push_front(needs);
+        self.sweeps.truncate(SWEPT_FILES);
+    }
+
     fn load(&self) -> Load {
         let mut load = Load { paused_memory: self.paused_memory, threads: self.running.len(), ..Load::default() };
         let now = Instant::now();
@@ -249,7 +274,8 @@ impl Pool {
             let priority = queued.task.priority();
             self.admits(&load, queued, priority).then(|| (rank(priority, queued.needs.is_helper), at, priority))
         });
-        candidates.min().map(|(_, at, priority)| (at, priority))
+        let (_, at, priority) = candidates.min()?;
+        Some((state.next_in_sweep(at, priority), priority))
     }
 
     /// Sees to it that some thread looks at the queue.
@@ -292,6 +318,9 @@ impl Pool {
         let running = Arc::new(Running { pool, priority, needs, since: Instant::now(), reading: Mutex::new(None) });
         state.running.push(Arc::clone(&running));
         state.idle_threads -= 1;
+        if needs.is_exclusive {
+            state.note_sweep(needs);
+        }
         if is_paused {
             state.paused_memory -= needs.paused_memory;
         }
@@ -434,6 +463,14 @@ mod tests {
             [(Priority::Prefetch, plain), (Priority::Read, helper), (Priority::Lookup, plain), (Priority::Read, plain)];
         assert_eq!(order(&scheduler.0, State::default(), &tasks), [3, 2, 1, 0]);
         assert_eq!(order(&scheduler.0, State { lookup_credit: 0.01, ..State::default() }, &tasks), [2, 3, 1, 0]);
+    }
+
+    #[test]
+    fn the_tasks_of_a_stream_go_on_from_where_the_last_one_was() {
+        let at = |position| Needs { is_exclusive: true, position, ..on(1, 1) };
+        let state = State { sweeps: [at(5)].into(), ..State::default() };
+        let tasks = [9, 2, 6, 1].map(|position| (Priority::Read, at(position)));
+        assert_eq!(order(&Scheduler::new(1, 0, 0).0, state, &tasks), [2, 0, 3, 1]);
     }
 
     #[test]
