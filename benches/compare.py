@@ -11,9 +11,10 @@ Measure = Callable[[Bench], float]
 
 
 class Alone(Bench):
-    """Leaves the peer out of a race."""
+    """Times only splitfs. The peer runs once, because a race then checks what it has made."""
 
     def race(self, work: str, peer: str, target: float, ours: Timed, *theirs: Timed) -> Result:
+        theirs[0]()
         return Result(work, peer, target, [ours() for _ in range(self.rounds)], [])
 
 
