@@ -87,7 +87,7 @@ impl Handle {
         let split = view.view.split(number);
         let (files, cost) = (view.view.scanner().files(&split), view.view.scanner().cost(&split));
         files.iter().try_for_each(|file| file.check())?;
-        let (needs, is_sequential) = (view.needs(&split), cost.is_sequential);
+        let (needs, is_sequential) = (view.needs_at(&split, cost), cost.is_sequential);
         let open = OpenSplit {
             view: Arc::clone(view),
             number,

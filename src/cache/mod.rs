@@ -31,6 +31,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::io::file::unique_id;
 use crate::io::store::Store;
 use crate::plan::Split;
+use crate::source::Cost;
 use crate::view::View;
 
 /// How long a failure that may pass stands before the split is tried again.
@@ -145,8 +146,11 @@ impl CachedView {
 
     /// What a scan of `split` asks of the scheduler.
     pub(crate) fn needs(&self, split: &Split) -> Needs {
-        let (scanner, first) = (self.view.scanner(), Split::new(split.segments.first().cloned(), None));
-        let (source, cost) = (scanner.files(&first).first().map(|file| file.source_id()), scanner.cost(split));
+        self.needs_at(split, self.view.scanner().cost(split))
+    }
+
+    fn needs_at(&self, split: &Split, cost: Cost) -> Needs {
+        let source = self.view.first_file(split).map(|file| file.source_id());
         Needs { source, running_memory: cost.running_memory, paused_memory: cost.paused_memory, ..Needs::default() }
     }
 

@@ -46,8 +46,10 @@ struct Extras {
 }
 
 impl Extras {
-    fn has(&self, name: &str) -> bool {
-        self.added.iter().chain(&self.partitions).any(|extra| extra.name == name)
+    /// Those of `columns` that are none of these.
+    fn others(&self, columns: &[Column]) -> Vec<Column> {
+        let is_extra = |column: &Column| self.added.iter().chain(&self.partitions).any(|it| it.name == column.name);
+        columns.iter().filter(|column| !is_extra(column)).cloned().collect()
     }
 
     fn around(&self, own: &[Column]) -> Vec<Column> {
@@ -63,8 +65,7 @@ impl Extras {
         if given.len() == row.len() {
             return Ok((given.to_vec(), match_up(given, &row, ADVICE)?));
         }
-        let given_own: Vec<_> = given.iter().filter(|column| !self.has(&column.name)).cloned().collect();
-        let mut own_order = match_up(&given_own, own, ADVICE)?.into_iter().map(|at| self.added.len() + at);
+        let mut own_order = match_up(&self.others(given), own, ADVICE)?.into_iter().map(|at| self.added.len() + at);
         let left_out = |extras: &[Column]| -> Vec<Column> {
             extras.iter().filter(|extra| given.iter().all(|column| column.name != extra.name)).cloned().collect()
         };
@@ -100,14 +101,14 @@ impl Opening {
     }
 
     fn extras(&self, source: &Source) -> Extras {
-        let id_type = if source.properties.rows.are_numbered() { Type::Long } else { Type::String };
+        let id_type = source.properties.rows.id_type();
         let partitions = if self.options.rows.columns.is_some() { &[] } else { source.partition_columns() };
         Extras { added: self.options.rows.added().columns(id_type), partitions: partitions.to_vec() }
     }
 
     /// The columns in `--schema` that stand for the source's own.
     fn given_own(&self, extras: &Extras) -> Option<Vec<Column>> {
-        Some(self.given.as_ref()?.iter().filter(|column| !extras.has(&column.name)).cloned().collect())
+        self.given.as_deref().map(|given| extras.others(given))
     }
 
     fn table(self, source: Arc<Source>) -> Result<ImportSource> {

@@ -90,10 +90,9 @@ pub(super) fn of_split(view: &View, number: usize) -> Vec<Attribute<'_>> {
     ];
     let own = source.table.label(&split).map(|label| label.attributes).unwrap_or_default();
     let mut attributes: Vec<_> = known.into_iter().chain(own).map(Attribute::ready).collect();
-    if let Some(first) = split.segments.first() {
+    if !split.segments.is_empty() {
         let locate = move || source.table.locate(&view.split(number).segments[0]);
-        let files = view.scanner().files(&first.clone().into());
-        let path_len = files.first().map_or(0, |file| Printable(file.path().display()).to_string().len());
+        let path_len = view.first_file(&split).map_or(0, |file| Printable(file.path().display()).to_string().len());
         let tag = move || Ok(String::from_utf8_lossy(&locate()?.tag(number)).into_owned());
         attributes.extend([
             Attribute::text("path", path_len, move || Ok(locate()?.path.to_string_lossy().into_owned())),

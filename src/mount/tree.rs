@@ -20,7 +20,6 @@ use crate::engine::{Answer, Engine, Needs, Priority, guarded};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::io::access::{Readers, Requirements};
 use crate::io::file::{Ownership, SourceFile, unique_id};
-use crate::plan::Split;
 use crate::sys::users;
 
 /// Nothing in a mount changes.
@@ -99,8 +98,7 @@ impl Tree {
     fn stat_of(&self, directory: &Directory, inode: Inode, size: Result<u64>) -> Stat {
         let (view, mut ownership) = (&directory.cached.view, self.ownership);
         if let What::Split(split) = inode.what {
-            let first = Split::new(view.split(split).segments.first().cloned(), None);
-            ownership = view.scanner().files(&first).first().map_or(ownership, |file| file.ownership);
+            ownership = view.first_file(&view.split(split)).map_or(ownership, |file| file.ownership);
         }
         let (bits, changed) = match inode.what {
             What::Directory => (5, ownership.modified),

@@ -108,6 +108,10 @@ pub(crate) enum Rows {
 }
 
 impl Rows {
+    pub(crate) fn id_type(self) -> Type {
+        if self.are_numbered() { Type::Long } else { Type::String }
+    }
+
     pub(crate) fn are_numbered(self) -> bool {
         matches!(self, Self::Numbered { .. })
     }

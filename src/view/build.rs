@@ -9,7 +9,7 @@ use super::{Options, View, ViewPlan};
 use crate::error::{Error, Result};
 use crate::output::{self, Format, OutputRequest};
 use crate::source::{RawForm, ScanRequest, Source};
-use crate::value::{Column, Type};
+use crate::value::Column;
 
 /// About what an added column, or a partition, adds to the text of a row.
 const ADDED_BYTES: usize = 64;
@@ -88,8 +88,7 @@ impl View {
             source = source.headed()?.unwrap_or(source);
         }
         let entries = wanted.columns.as_deref().map(|list| source.entries(list)).transpose()?;
-        let added_columns =
-            added.columns(if source.properties.rows.are_numbered() { Type::Long } else { Type::String });
+        let added_columns = added.columns(source.properties.rows.id_type());
         let partitions =
             if format != Format::Raw || purpose == Purpose::Import { source.partition_columns() } else { &[] };
         let request = ScanRequest {

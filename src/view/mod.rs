@@ -214,6 +214,11 @@ impl View {
         self.encoder.header()
     }
 
+    /// The file of a split's first segment, at a cost that does not depend on how many it has.
+    pub(crate) fn first_file(&self, split: &Split) -> Option<Arc<SourceFile>> {
+        self.scanner().files(&split.segments.first()?.clone().into()).into_iter().next()
+    }
+
     /// Every file that any split depends on, once.
     pub(crate) fn files(&self) -> Vec<Arc<SourceFile>> {
         let (own, mut seen) = (self.scanner().files(&self.plan.splits.whole()), HashSet::new());

@@ -7,6 +7,7 @@ mod decoding;
 mod descriptor;
 mod dialect;
 mod evidence;
+mod fields;
 mod file;
 mod file_header;
 mod first_rows;
